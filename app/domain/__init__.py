@@ -1,0 +1,1 @@
+"""The shared nouns. Nothing here does I/O or imports another layer."""

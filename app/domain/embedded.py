@@ -1,0 +1,29 @@
+"""What an embedding model is known by, and what it makes of one text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelIdentity:
+    """Vectors can be compared only when `name` and `dimension` are equal."""
+
+    name: str
+    dimension: int
+    # The cosine that this model gives unrelated texts; ranking rescales it to 0.
+    floor: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Embedded:
+    """A memory's vectors, one row for each chunk. They need not be of unit length."""
+
+    vectors: Vector
+    # Each chunk's [start, end) in characters; empty when one vector stands for the whole content.
+    spans: tuple[tuple[int, int], ...] = ()
+    # The caller sent the vector, so it cannot be made again from the content.
+    supplied: bool = False

@@ -1,0 +1,78 @@
+"""The `NEARFAR_*` settings, from the environment and from `.env`."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import platformdirs
+from dotenv import dotenv_values
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.domain.faults import describe, did_you_mean
+from app.domain.ranking import RANKING_FIELDS, Ranking
+from app.errors import ConfigurationError
+
+PREFIX = "NEARFAR_"
+ENV_FILE = Path(".env")
+# Read by clients of a service, or set by Kubernetes for a Service of this name.
+_NOT_OURS = ("NEARFAR_URL", "NEARFAR_API_KEY", "NEARFAR_SERVICE_", "NEARFAR_PORT_")
+
+
+class Settings(BaseSettings, Ranking):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+
+    database_url: SecretStr | None = None
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("nearfar"))
+    database_timeout_seconds: float = Field(10, gt=0, le=3600)
+
+    # A hub name or a folder; with `embedding_url`, the endpoint's model; "none" when callers bring vectors.
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+    embedding_url: str | None = None
+    embedding_api_key: SecretStr | None = None
+    embedding_dimension: int | None = Field(None, ge=1, le=16_384)
+
+    memory_budget_mb: int = Field(2048, ge=1)
+    full_scan_threshold: int = Field(20_000, ge=0)
+    erase_within_seconds: float = Field(3600, gt=0)
+    sweep_seconds: float = Field(60, gt=0)
+
+    max_body_bytes: int = Field(32 * 2**20, ge=1024)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("data_dir")
+    @classmethod
+    def _expand_home(cls, folder: Path) -> Path:
+        return folder.expanduser()
+
+    def ranking(self) -> Ranking:
+        return Ranking(**{name: getattr(self, name) for name in RANKING_FIELDS})
+
+
+def load_settings(**given: Any) -> Settings:
+    """`given` beats the environment, which beats `.env`. A misspelt name is refused, never ignored."""
+    known = {PREFIX + name.upper(): name for name in Settings.model_fields}
+    values: dict[str, Any] = {}
+    for variable, value in {**_read_env_file(), **os.environ}.items():
+        variable = variable.upper()
+        if not variable.startswith(PREFIX) or variable.startswith(_NOT_OURS):
+            continue
+        if variable not in known:
+            raise ConfigurationError(f"{variable} is not a setting; {did_you_mean(variable, known)}")
+        if value and value.strip():
+            values[known[variable]] = value.strip()
+    try:
+        return Settings(**(values | given))
+    except ValidationError as error:
+        message = describe(error, name=lambda location: PREFIX + "".join(map(str, location[:1])).upper())
+        raise ConfigurationError(message) from None
+
+
+def _read_env_file() -> dict[str, str | None]:
+    try:
+        return dotenv_values(ENV_FILE, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigurationError(f"{ENV_FILE} is not UTF-8 text; save it as UTF-8") from None
