@@ -34,6 +34,17 @@ class Settings(BaseSettings, Ranking):
     embedding_url: str | None = None
     embedding_api_key: SecretStr | None = None
     embedding_dimension: int | None = Field(None, ge=1, le=16_384)
+    # Left unset, these follow the model's own files.
+    embedding_file: str | None = None
+    embedding_pooling: Literal["mean", "cls", "max", "last"] | None = None
+    embedding_query_prefix: str | None = None
+    embedding_passage_prefix: str | None = None
+    embedding_max_tokens: int | None = Field(None, ge=32, le=32_768)
+    embedding_floor: float | None = Field(None, ge=0, le=0.95)
+    embedding_threads: int | None = Field(None, ge=1, le=256)
+    embedding_batch_size: int = Field(64, ge=1, le=2048)
+    embedding_timeout_seconds: float = Field(30, gt=0, le=3600)
+    embedding_query_timeout_seconds: float = Field(2, gt=0, le=3600)
 
     memory_budget_mb: int = Field(2048, ge=1)
     full_scan_threshold: int = Field(20_000, ge=0)
