@@ -27,5 +27,5 @@ class Embedder(Protocol):
 
 
 def same_model(name: str, other: str) -> bool:
-    """A local model is named `label #fingerprint`. The label is for people: a folder may be called anything."""
+    """A local model is named `label #fingerprint`. The label only follows its folder's name."""
     return name.rpartition(" #")[2] == other.rpartition(" #")[2]

@@ -9,7 +9,7 @@ Fit = Callable[[str, int], int]
 
 # Only this much text is looked at for each token of a chunk, which keeps the work linear.
 _MOST_CHARACTERS_A_TOKEN = 8
-_OVERLAP = 0.25
+_OVERLAP = 0.2
 _SENTENCE_BREAK = re.compile(r"[.!?…؟।][\"'”’)]?\s+|[。！？]+[」』]?|\n+")
 _WORD_BREAK = re.compile(r"\s+|[、，]")
 

@@ -1,6 +1,6 @@
 """One call to an `/embeddings` endpoint: its deadline, its retries and the checking of its reply.
 
-No message quotes the reply or the address: an endpoint may echo the text or the key, and an address may hold one.
+No message quotes the reply or the address: either may hold the key, and a reply may echo the text.
 """
 
 import math
@@ -48,7 +48,7 @@ class EndpointClient:
                 )
             self._headers["Authorization"] = f"Bearer {key}"
         self._dimension = settings.embedding_dimension
-        # Times on the monotonic clock: until when the endpoint asked for quiet, and until when queries skip it.
+        # Both are times on the monotonic clock.
         self._quiet_until = 0.0
         self._no_queries_until = 0.0
 
@@ -116,8 +116,8 @@ class EndpointClient:
             raise
         except httpx.RequestError as error:
             raise _PassingError(
-                f"the embedding endpoint cannot be reached ({type(error).__name__}); check that it is running "
-                "at NEARFAR_EMBEDDING_URL, then try again"
+                f"the embedding endpoint cannot be reached ({type(error).__name__}); check that it is "
+                "running at NEARFAR_EMBEDDING_URL, then try again"
             ) from None
 
     def _check_status(self, response: httpx.Response) -> None:
@@ -159,8 +159,8 @@ class EndpointClient:
         self._dimension = self._dimension or rows.shape[1]
         if rows.shape[1] != self._dimension:
             raise EmbedderUnavailableError(
-                f"the embedding endpoint sent vectors of {rows.shape[1]} numbers, not {self._dimension}; check "
-                "which model it serves, and NEARFAR_EMBEDDING_DIMENSION",
+                f"the embedding endpoint sent vectors of {rows.shape[1]} numbers, not {self._dimension}; "
+                "check which model it serves, and NEARFAR_EMBEDDING_DIMENSION",
                 _RETRY_AFTER_MISTAKE,
             )
         return rows.astype(np.float32)

@@ -23,8 +23,8 @@ def create_embedder(settings: Settings) -> Embedder:
     _refuse_unused(settings, "NEARFAR_EMBEDDING_URL", "file", "pooling")
     if settings.embedding_model == DEFAULT_MODEL and "embedding_model" not in settings.model_fields_set:
         raise ConfigurationError(
-            "NEARFAR_EMBEDDING_URL needs NEARFAR_EMBEDDING_MODEL; set it to the endpoint's name for the model, "
-            "such as text-embedding-3-small or nomic-embed-text"
+            "NEARFAR_EMBEDDING_URL needs NEARFAR_EMBEDDING_MODEL; set it to the endpoint's name for the "
+            "model, such as text-embedding-3-small or nomic-embed-text"
         )
     from app.embedding.endpoint import EndpointEmbedder  # Only an endpoint needs httpx.
 

@@ -30,12 +30,12 @@ STATEMENTS = (
     "Irregular verbs are the hardest part of learning Portuguese.",
 )
 # The default model's mean over these pairs, rounded up so that it has no floor on any processor.
-_DEFAULT_MODELS_MEAN = 0.05
+_DEFAULT_MODELS_MEAN = 0.02
 _HIGHEST_FLOOR = 0.95
 
 
 def measure_floor(questions: Vector, statements: Vector) -> float:
-    """The floor at which `(cosine - floor) / (1 - floor)` scores unrelated texts as the default model does."""
+    """The floor at which `(cosine - floor) / (1 - floor)` scores unrelated texts as the default does."""
     mean = float(np.mean(questions @ statements.T))
     floor = (mean - _DEFAULT_MODELS_MEAN) / (1 - _DEFAULT_MODELS_MEAN)
     return round(min(max(floor, 0.0), _HIGHEST_FLOOR), 3)

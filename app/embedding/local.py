@@ -42,8 +42,10 @@ class LocalEmbedder(TextEmbedder):
         digest = DEFAULT_DIGEST if self._is_default else self._files.digest()
         made_from = (digest, astuple(self._recipe), bool(self._settings.embedding_pooling))
         fingerprint = xxhash.xxh3_64_hexdigest(ascii(made_from).encode())[:10]
-        model = DEFAULT_MODEL if digest == DEFAULT_DIGEST else self._settings.embedding_model
-        return f"{self._recipe.label(Path(model).name or model)} #{fingerprint}"
+        model = Path(DEFAULT_MODEL if digest == DEFAULT_DIGEST else self._settings.embedding_model).name
+        if self._settings.embedding_file and digest != DEFAULT_DIGEST:
+            model += f"/{self._files.weights.name}"
+        return f"{self._recipe.label(model or 'model')} #{fingerprint}"
 
     def warm(self) -> None:
         with self._loading:
@@ -72,14 +74,14 @@ class LocalEmbedder(TextEmbedder):
         except Exception as error:  # Neither onnxruntime nor tokenizers has a narrower base class.
             raise ConfigurationError(
                 f"NEARFAR_EMBEDDING_MODEL: {files.weights} and its tokenizer do not run as a sentence "
-                f"embedding model ({str(error).strip()[:300]}); fetch the files again, or choose another model"
+                f"embedding model ({str(error).strip()[:300]}); fetch them again, or choose another model"
             ) from None
         if self._settings.embedding_max_tokens:
             try:
                 model.embed("a " * recipe.max_tokens)
             except Exception:
                 raise ConfigurationError(
-                    f"NEARFAR_EMBEDDING_MAX_TOKENS: the model cannot read {recipe.max_tokens} tokens; lower it"
+                    f"NEARFAR_EMBEDDING_MAX_TOKENS: the model cannot read {recipe.max_tokens}; lower it"
                 ) from None
         return model
 

@@ -16,6 +16,7 @@ _LONGEST_UNASKED = 512
 
 class _Length(BaseModel):
     max_seq_length: int | None = None
+    model_max_length: float | None = None
 
 
 class _Prompts(BaseModel):
@@ -40,17 +41,24 @@ _Config = TypeVar("_Config", bound=BaseModel)
 
 def read_recipe(folder: Path) -> Recipe:
     prompts = _read(folder / "config_sentence_transformers.json", _Prompts).prompts
-    length = _read(folder / "sentence_bert_config.json", _Length).max_seq_length
     return Recipe(
         pooling=_pooling(_read(folder / "1_Pooling" / "config.json", _Pooling)),
         query_prefix=prompts.get("query") or "",
         passage_prefix=prompts.get("document") or prompts.get("passage") or "",
-        max_tokens=min(length or Recipe().max_tokens, _LONGEST_UNASKED),
+        max_tokens=_max_tokens(folder),
     )
 
 
 def has_dense_layer(folder: Path) -> bool:
     return any(module.type.endswith(".Dense") for module in _read(folder / "modules.json", _Modules).root)
+
+
+def _max_tokens(folder: Path) -> int:
+    """A bare export states only what its architecture allows, often twice what it was trained on."""
+    own = _read(folder / "sentence_bert_config.json", _Length).max_seq_length
+    allowed = _read(folder / "tokenizer_config.json", _Length).model_max_length
+    most = _LONGEST_UNASKED if own or (folder / "modules.json").is_file() else Recipe().max_tokens
+    return int(min(own or allowed or Recipe().max_tokens, most))
 
 
 def _pooling(config: _Pooling) -> str:

@@ -22,6 +22,7 @@ _USUAL_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/mod
 _CONFIGS = (
     "config.json",
     "modules.json",
+    "tokenizer_config.json",
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
     "1_Pooling/config.json",

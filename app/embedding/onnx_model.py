@@ -22,7 +22,7 @@ _TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
 
 
 class OnnxModel:
-    """Each call runs on the calling thread alone, so any number may run at once on one copy of the weights."""
+    """A call runs on the calling thread alone, and any number may share one copy of the weights."""
 
     def __init__(self, files: ModelFiles, recipe: Recipe, *, pool_tokens: bool) -> None:
         """Unless `pool_tokens` is set, a graph that does its own pooling is trusted to."""
@@ -88,6 +88,6 @@ def _check_pooling_is_enough(files: ModelFiles, recipe: Recipe) -> None:
         )
     if has_dense_layer(files.folder):
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {files.weights} stops before the model's dense layer; export the whole "
-            f"model, with a {_POOLED_OUTPUT} output, and leave NEARFAR_EMBEDDING_POOLING unset"
+            f"NEARFAR_EMBEDDING_MODEL: {files.weights} stops before the model's dense layer; export the "
+            f"whole model, with a {_POOLED_OUTPUT} output, and leave NEARFAR_EMBEDDING_POOLING unset"
         )

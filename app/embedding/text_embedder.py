@@ -13,8 +13,8 @@ from app.errors import ConfigurationError
 from app.settings import Settings
 
 # One fact counts for more in a short chunk, so a text that must be split is split finer than it has to be.
-_CHUNK_SHARE = 0.5
-_SHORTEST_CHUNK_TOKENS = 128
+_CHUNK_SHARE = 0.375
+_SHORTEST_CHUNK_TOKENS = 96
 _LEAST_ROOM_TOKENS = 16
 
 
@@ -48,6 +48,8 @@ class TextEmbedder(ABC):
     def identify(self) -> ModelIdentity:
         self.warm()
         recipe, settings = self._recipe, self._settings
+        for prefix in (recipe.query_prefix, recipe.passage_prefix):
+            self._room(prefix)
         questions = [recipe.query_prefix + text for text in floor.QUESTIONS]
         statements = [recipe.passage_prefix + text for text in floor.STATEMENTS]
         vectors = _unit(self._embed(questions + statements, urgent=False))
@@ -91,8 +93,8 @@ class TextEmbedder(ABC):
         room = self._recipe.max_tokens - self._count(prefix)
         if room < _LEAST_ROOM_TOKENS:
             raise ConfigurationError(
-                f"NEARFAR_EMBEDDING_MAX_TOKENS: {self._recipe.max_tokens} tokens leave no room for text after "
-                "the prefix; raise it, or shorten the prefix"
+                f"NEARFAR_EMBEDDING_MAX_TOKENS: {self._recipe.max_tokens} tokens leave no room for text "
+                "after the prefix; raise it, or shorten the prefix"
             )
         return room
 
