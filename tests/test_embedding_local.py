@@ -151,15 +151,23 @@ def test_a_model_brings_its_own_pooling_prefixes_and_length(minilm, make, folder
     )
 
 
-def test_the_floor_puts_unrelated_texts_near_zero(make):
+def test_the_floor_brings_unrelated_texts_under_the_promised_0_3(make):
     # This model's first token is alike for all texts, as every vector of some other models is.
     embedder = make(pooling="cls")
     measured = embedder.identify().floor
-    queries = [embedder.embed_query(text) for text in ("which degree did I finish?", "my sister's address")]
-    texts = ("The bus was late because of roadworks on the bridge.", "Bees make wax to build their combs.")
-    cosine = np.mean([query @ passage(embedder, text) for query in queries for text in texts])
-    assert cosine > 0.4
-    assert abs((cosine - measured) / (1 - measured)) < 0.15
+    asked = ("which degree did I finish?", "my sister's address", "Is the invoice paid?", "best film of 1994")
+    texts = (
+        "The bus was late because of roadworks on the bridge.",
+        "Bees make wax to build their combs.",
+        "We hiked to the waterfall and swam in the pool beneath it.",
+        "Bread rises better in a warm kitchen.",
+        "The goalkeeper sprained her wrist in the second half.",
+    )
+    cosine = np.mean(
+        [embedder.embed_query(query) @ passage(embedder, text) for query in asked for text in texts]
+    )
+    assert cosine > 0.5
+    assert -0.1 < (cosine - measured) / (1 - measured) < 0.3
     assert make(pooling="cls", floor=0.25).identify().floor == 0.25
 
 
