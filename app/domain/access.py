@@ -1,0 +1,35 @@
+"""What a caller may touch."""
+
+from dataclasses import dataclass
+
+from app.domain.faults import quoted
+from app.errors import ForbiddenError
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """One namespace or, with `prefix`, all that start with `namespace`. Writing includes reading."""
+
+    namespace: str
+    prefix: bool = False
+    write: bool = False
+
+    def covers(self, name: str) -> bool:
+        return name.startswith(self.namespace) if self.prefix else name == self.namespace
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    grants: tuple[Grant, ...]
+    admin: bool = False
+
+    def require(self, namespace: str, *, write: bool = False) -> None:
+        """The refusal is the same whether or not the namespace exists."""
+        if not any(grant.covers(namespace) and (grant.write or not write) for grant in self.grants):
+            action = "write" if write else "read"
+            raise ForbiddenError(
+                f"namespace: this key may not {action} {quoted(namespace)}; use one that is granted it"
+            )
+
+
+FULL_ACCESS = Access((Grant("", prefix=True, write=True),), admin=True)

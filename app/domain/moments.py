@@ -1,0 +1,71 @@
+"""Time. Inside the service a moment is an integer of microseconds since the epoch, in UTC."""
+
+import re
+import time
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+# Fewer digits would be ambiguous: 20260301 is an ISO 8601 date.
+_EPOCH_TEXT = re.compile(r"-?[0-9]{9,}(\.[0-9]+)?")
+_FORMS = "should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds"
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def to_datetime(moment: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=moment)
+
+
+EARLIEST = from_datetime(datetime.min.replace(tzinfo=UTC))
+LATEST = from_datetime(datetime.max.replace(tzinfo=UTC))
+
+
+def to_text(moment: int) -> str:
+    return to_datetime(moment).isoformat().replace("+00:00", "Z")
+
+
+def parse(value: object, zone: tzinfo = UTC) -> datetime:
+    """An aware time from ISO 8601 or epoch seconds; one with no offset is taken to be in `zone`."""
+    if isinstance(value, str):
+        text = value.strip().upper()
+        try:
+            value = float(text) if _EPOCH_TEXT.fullmatch(text) else datetime.fromisoformat(text)
+        except ValueError:
+            raise ValueError(_FORMS) from None
+    if isinstance(value, datetime):
+        moment = value if value.tzinfo else value.replace(tzinfo=zone)
+        if not EARLIEST <= from_datetime(moment) <= LATEST:
+            raise ValueError("should lie in the years 1 to 9999, in UTC")
+        return moment
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise ValueError(_FORMS)
+    try:
+        return _EPOCH + timedelta(seconds=value)
+    except (OverflowError, ValueError):
+        raise ValueError("should lie in the years 1 to 9999; send epoch seconds, not milliseconds") from None
+
+
+def is_whole_day(value: object) -> bool:
+    try:
+        return isinstance(value, str) and len(value) <= 10 and bool(date.fromisoformat(value))
+    except ValueError:
+        return False
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("should be an IANA time zone, such as Asia/Tokyo or UTC") from None

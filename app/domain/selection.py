@@ -1,0 +1,147 @@
+"""Which rows a call is about: the filter language, and the request fields that filter too."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator
+
+from app.domain.faults import did_you_mean, quoted
+from app.domain.fields import OBJECT_SCHEMA, Kind, Label, LastMoment, Moment, json_object_text
+from app.domain.memory import Input
+
+MAX_CONDITIONS = 256
+MAX_PATHS = 32
+
+_ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
+_OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$contains", "$exists", "$not")
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """A positive test of one path: `$in`, an ordering, `$contains` or `$exists`."""
+
+    path: str
+    operator: str
+    value: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Combined:
+    """`$not` has one part. The negative operators are the negations of the positive ones."""
+
+    operator: Literal["$and", "$or", "$not"]
+    parts: tuple["Filter", ...]
+
+
+Filter = Condition | Combined
+
+
+def conditions(node: Filter) -> Iterator[Condition]:
+    if isinstance(node, Condition):
+        yield node
+    else:
+        for part in node.parts:
+            yield from conditions(part)
+
+
+def parse_filter(value: object) -> Filter | None:
+    """None for `{}`, which keeps every row."""
+    json_object_text(value)
+    if not value:
+        return None
+    parsed = _clause(value)
+    found = list(conditions(parsed))
+    if len(found) > MAX_CONDITIONS:
+        raise ValueError(f"has {len(found)} conditions; the limit is {MAX_CONDITIONS}, so use $in for lists")
+    if len({condition.path for condition in found}) > MAX_PATHS:
+        raise ValueError(f"names more than {MAX_PATHS} different paths; use fewer")
+    return parsed
+
+
+def parse_filter_text(text: str) -> Filter | None:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        raise ValueError('should be a JSON object, such as {"topic": "tax"}') from None
+    return parse_filter(value)
+
+
+def _clause(clause: object) -> Filter:
+    if not isinstance(clause, dict) or not clause:
+        raise ValueError("each part of $and, $or and $not should be an object with at least one condition")
+    return Combined("$and", tuple(_entry(key, value) for key, value in clause.items()))
+
+
+def _entry(key: str, value: Any) -> Filter:
+    if key == "$not":
+        return _negated(_clause(value))
+    if key in ("$and", "$or"):
+        if not isinstance(value, list) or not value:
+            raise ValueError(f"{key} should be an array of at least one filter")
+        return Combined("$and" if key == "$and" else "$or", tuple(map(_clause, value)))
+    if key.startswith("$"):
+        raise ValueError(f"{quoted(key)} cannot stand here; use a metadata path, $and, $or or $not")
+    if not isinstance(value, dict):
+        return Condition(key, "$in", [value])
+    if not value:
+        raise ValueError(f"{quoted(key)} has no operator; give a value, or one such as $eq")
+    return Combined("$and", tuple(_test(key, operator, operand) for operator, operand in value.items()))
+
+
+def _test(path: str, operator: str, operand: Any) -> Filter:
+    where = f"{operator} on {quoted(path)}"
+    match operator:
+        case "$eq" | "$ne":
+            equal = Condition(path, "$in", [operand])
+            return equal if operator == "$eq" else _negated(equal)
+        case "$in" | "$nin":
+            if not isinstance(operand, list):
+                raise ValueError(f"{where} should be an array of values")
+            among = Condition(path, "$in", operand)
+            return among if operator == "$in" else _negated(among)
+        case "$exists":
+            if not isinstance(operand, bool):
+                raise ValueError(f"{where} should be true or false")
+            return Condition(path, operator) if operand else _negated(Condition(path, operator))
+        case "$not":
+            return _negated(_entry(path, operand))
+        case "$contains":
+            return Condition(path, operator, operand)
+        case _ if operator in _ORDERINGS:
+            if isinstance(operand, bool) or not isinstance(operand, int | float | str):
+                raise ValueError(f"{where} should be a number or a string")
+            return Condition(path, operator, operand)
+    if operator.startswith("$"):
+        raise ValueError(f"{quoted(operator)} is not an operator; {did_you_mean(operator, _OPERATORS)}")
+    raise ValueError(
+        f"{quoted(operator)} is not an operator; for a nested key use {quoted(f'{path}.{operator}')}"
+    )
+
+
+def _negated(node: Filter) -> Filter:
+    return Combined("$not", (node,))
+
+
+class Selection(Input):
+    """It means the same in a recall, a listing and a delete."""
+
+    filter: Annotated[Filter | None, PlainValidator(parse_filter), OBJECT_SCHEMA] | None = Field(
+        None, description="Conditions on `metadata`."
+    )
+    since: Moment | None = Field(None, description="The earliest `timestamp`, inclusive.")
+    until: LastMoment | None = Field(
+        None, description="The latest `timestamp`; a date means all of that day."
+    )
+    conversation: Label | None = None
+    speaker: Label | None = None
+    kind: Kind | None = None
+
+    def paths(self) -> set[str]:
+        return {condition.path for condition in conditions(self.filter)} if self.filter else set()
+
+    def narrows(self) -> bool:
+        return (self.filter, self.since, self.until, self.conversation, self.speaker, self.kind) != (
+            None,
+        ) * 6
