@@ -1,0 +1,173 @@
+"""Reading, on one connection. Whether reads share a snapshot is up to whoever opened it."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.domain.access import Grant
+from app.domain.embedded import ModelIdentity
+from app.domain.memory import Memory
+from app.domain.namespace import Head
+from app.store.dialects import Dialect
+from app.store.records import to_head, to_memory
+from app.store.statements import IN_NAMESPACE, PAGE_ROWS, Statements
+from app.store.tables import embedding_model, memories, namespaces
+
+_PAGE_BYTES = 8 * 2**20
+
+
+class Stamp(NamedTuple):
+    """Where a namespace's history stood when some rows were read."""
+
+    version: int
+    token: int
+    last_edit: int
+
+
+class Link(NamedTuple):
+    seq: int
+    id: str
+    superseded_by: str | None
+    expires_at: int | None
+
+
+class Reader:
+    def __init__(self, connection: sa.Connection, dialect: Dialect, statements: Statements) -> None:
+        self.connection = connection
+        self._dialect = dialect
+        self._sql = statements
+
+    def model(self) -> ModelIdentity | None:
+        columns = embedding_model.c
+        row = self.connection.execute(sa.select(columns.name, columns.dimension, columns.floor)).first()
+        return None if row is None else ModelIdentity(*row)
+
+    def head(self, name: str) -> Head | None:
+        row = self.connection.execute(self._sql.head, {"name": name}).first()
+        return None if row is None else to_head(row)
+
+    def heads(self, within: Sequence[Grant], prefix: str, after: str, limit: int) -> list[Head]:
+        """In order of name: those after `after` that start with `prefix` and that some grant covers."""
+        name = namespaces.c.name
+        granted = (_starts(grant.namespace) if grant.prefix else name == grant.namespace for grant in within)
+        query = sa.select(namespaces).where(name > after, _starts(prefix), sa.or_(sa.false(), *granted))
+        return [to_head(row) for row in self.connection.execute(query.order_by(name).limit(limit))]
+
+    def rows_and_stamp(self, head: Head, seqs: Sequence[int]) -> tuple[dict[int, Memory], Stamp | None]:
+        """One statement, so the stamp is true of the rows. There is none when the namespace is gone."""
+        rows = self._keyed(self._sql.rows_and_head, head, seqs)
+        found = {row[3]: Memory(*row[3:]) for row in rows if row[3] is not None}
+        return found, Stamp(*rows[0][:3]) if rows else None
+
+    def seqs_of(self, head: Head, ids: Sequence[str]) -> list[int]:
+        return [seq for _, seq in self._keyed(self._sql.seqs_by_id, head, ids)] if ids else []
+
+    def whole_by_id(self, head: Head, ids: Sequence[str]) -> list[Memory]:
+        return [to_memory(row) for row in self._keyed(self._sql.whole_by_id, head, ids)]
+
+    def spans(self, head: Head, seqs: Sequence[int]) -> dict[int, list[list[int]]]:
+        rows = self._keyed(self._sql.spans_by_seq, head, seqs)
+        return {seq: np.frombuffer(spans, "<i4").reshape(-1, 2).tolist() for seq, spans in rows if spans}
+
+    def predecessors(self, head: Head, ids: Sequence[str]) -> list[Memory]:
+        """The rows that these ids superseded directly."""
+        return [to_memory(row) for row in self._keyed(self._sql.predecessors, head, ids)]
+
+    def links(
+        self, head: Head, key: Literal["seq", "id", "superseded_by"], keys: Sequence[int] | Sequence[str]
+    ) -> list[Link]:
+        return [
+            Link(*row)
+            for start in range(0, len(keys), PAGE_ROWS)
+            for row in self._keyed(self._sql.links[key], head, keys[start : start + PAGE_ROWS])
+        ]
+
+    def pages(self, head: Head, after: int = 0) -> Iterator[list[Memory]]:
+        """Every row past `after`, history included, with vectors, in sequence and in bounded pages."""
+        for page in self._ranges(self._sql.whole_page, head, after):
+            yield [to_memory(row) for row in page]
+
+    def metadata_pages(self, head: Head) -> Iterator[Sequence[Sequence[Any]]]:
+        """Every row's `seq` and metadata."""
+        return self._ranges(self._sql.metadata_page, head, 0)
+
+    def pages_of(self, head: Head, seqs: Sequence[int]) -> Iterator[list[Memory]]:
+        """Those of these rows that still exist, with vectors, in bounded pages."""
+        for start in range(0, len(seqs), PAGE_ROWS):
+            sizes = self._keyed(self._sql.sizes_by_seq, head, seqs[start : start + PAGE_ROWS])
+            for page in _cut_to_size(sizes):
+                yield [to_memory(row) for row in self._keyed(self._sql.whole_by_seq, head, page)]
+
+    def history_pages(self, head: Head) -> Iterator[list[Memory]]:
+        """Every superseded row."""
+        superseded = sa.and_(IN_NAMESPACE, memories.c.superseded_by.is_not(None))
+        query = sa.select(memories.c.seq, memories.c.size).where(superseded)
+        for page in _cut_to_size(self.connection.execute(query, {"namespace": head.id}).all()):
+            yield list(self.rows_and_stamp(head, page)[0].values())
+
+    def touched_between(self, old: Head, new: Head) -> list[int] | None:
+        """The rows of `old` edited or removed since; None when `new` does not provably descend from it."""
+        parameters = {"namespace": new.id, "after": old.version}
+        log = self.connection.execute(self._sql.commits_after, parameters).all()
+        if old.id != new.id or not log or len(log) != new.version - old.version or log[0][1] != old.token:
+            return None
+        touched = np.unique(np.frombuffer(b"".join(commit[2] for commit in log), "<i8"))
+        return touched[touched <= old.last_seq].tolist()  # type: ignore[no-any-return]
+
+    def live_rows(self, heads: Sequence[Head], now: int) -> list[int]:
+        query = (
+            sa.select(memories.c.namespace_id, sa.func.count())
+            .where(memories.c.namespace_id.in_([head.id for head in heads]))
+            .where(memories.c.expires_at <= now, memories.c.superseded_by.is_(None))
+            .group_by(memories.c.namespace_id)
+        )
+        expired = {namespace_id: count for namespace_id, count in self.connection.execute(query)}  # noqa: C416
+        return [head.current_rows - expired.get(head.id, 0) for head in heads]
+
+    def namespaces_with_expired_rows(self, now: int) -> list[str]:
+        ids = sa.select(memories.c.namespace_id).where(memories.c.expires_at <= now).distinct()
+        return list(self.connection.scalars(sa.select(namespaces.c.name).where(namespaces.c.id.in_(ids))))
+
+    def expired_seqs(self, head: Head, now: int, most: int) -> list[int]:
+        query = sa.select(memories.c.seq).where(IN_NAMESPACE, memories.c.expires_at <= now).limit(most)
+        return list(self.connection.scalars(query, {"namespace": head.id}))
+
+    def _keyed(self, query: sa.Executable, head: Head, keys: Sequence[int] | Sequence[str]) -> Sequence[Any]:
+        return self.connection.execute(query, {"namespace": head.id, "keys": self._dialect.keys(keys)}).all()
+
+    def _ranges(self, query: sa.Executable, head: Head, after: int) -> Iterator[Sequence[Any]]:
+        while after < head.last_seq:
+            rest = {"namespace": head.id, "after": after, "last": head.last_seq}
+            sizes = self.connection.execute(self._sql.page_sizes, rest).all()
+            for page in _cut_to_size(sizes):
+                yield self.connection.execute(query, rest | {"after": after, "last": page[-1]}).all()
+                after = page[-1]
+            if len(sizes) < PAGE_ROWS:
+                return
+
+
+def _cut_to_size(sizes: Sequence[Any]) -> Iterator[list[int]]:
+    page: list[int] = []
+    held = 0
+    for seq, size in sizes:
+        page.append(seq)
+        held += size
+        if held >= _PAGE_BYTES:
+            yield page
+            page, held = [], 0
+    if page:
+        yield page
+
+
+def _starts(prefix: str) -> sa.ColumnElement[bool]:
+    """A range rather than LIKE: it has no wildcards, minds case on both stores and uses the index."""
+    name = namespaces.c.name
+    stem = prefix.rstrip(chr(sys.maxunicode))
+    if not stem:
+        return name >= prefix
+    following = ord(stem[-1]) + 1
+    # The surrogates are not characters.
+    return sa.and_(name >= prefix, name < stem[:-1] + chr(0xE000 if following == 0xD800 else following))

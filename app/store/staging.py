@@ -1,0 +1,112 @@
+"""The next model's vectors, kept aside until every row has them.
+
+The schema removes a staged row with its memory, so no writer needs to know of this table.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from app.domain.embedded import Embedded, ModelIdentity
+from app.domain.namespace import Head
+from app.store.reader import Reader
+from app.store.records import from_embedded, to_head
+from app.store.statements import IN_RANGE, NAMESPACE
+from app.store.tables import embedding_model, memories, namespaces, staged_vectors
+from app.store.writer import Writer, new_token
+
+# No one statement may outlast the connection's time-out.
+_ROWS_A_STATEMENT = 500
+
+
+class Standing(NamedTuple):
+    seq: int
+    supplied: bool
+    staged_model: str | None
+
+
+def _staged(value: sa.ColumnElement[object]) -> sa.ScalarSelect[object]:
+    """A subquery rather than a join: it is one index probe a row, whatever the planner guesses."""
+    own = staged_vectors.c
+    same_row = sa.and_(own.namespace_id == memories.c.namespace_id, own.seq == memories.c.seq)
+    return sa.select(value).where(same_row).correlate(memories).scalar_subquery()
+
+
+_STANDINGS = (
+    sa.select(memories.c.seq, memories.c.vector_supplied, _staged(staged_vectors.c.model))
+    .where(IN_RANGE)
+    .order_by(memories.c.seq)
+)
+_PROMOTE = (
+    memories.update()
+    .where(IN_RANGE)
+    .values(
+        vectors=_staged(staged_vectors.c.vectors),
+        spans=_staged(staged_vectors.c.spans),
+        size=memories.c.size
+        - sa.func.length(memories.c.vectors)
+        + _staged(sa.func.length(staged_vectors.c.vectors)),
+        vector_supplied=False,
+    )
+)
+_UNSTAGE = staged_vectors.delete().where(
+    staged_vectors.c.namespace_id == NAMESPACE,
+    staged_vectors.c.seq > sa.bindparam("after"),
+    staged_vectors.c.seq <= sa.bindparam("last"),
+)
+
+
+def all_heads(reader: Reader) -> list[Head]:
+    return [to_head(row) for row in reader.connection.execute(sa.select(namespaces).order_by("id"))]
+
+
+def standings(reader: Reader, head: Head) -> Iterator[Standing]:
+    """Of every row, history included."""
+    for some in _ranges(head):
+        yield from (Standing(*row) for row in reader.connection.execute(_STANDINGS, some).all())
+
+
+def stage(writer: Writer, head: Head, model: ModelIdentity, rows: Sequence[tuple[int, Embedded]]) -> None:
+    """The namespace is locked and holds each `seq`."""
+    if not rows:
+        return
+    writer.connection.execute(
+        _UNSTAGE, [{"namespace": head.id, "after": seq - 1, "last": seq} for seq, _ in rows]
+    )
+    names = staged_vectors.columns.keys()
+    values = ((head.id, seq, model.name, *from_embedded(embedded)) for seq, embedded in rows)
+    writer.connection.execute(staged_vectors.insert(), [dict(zip(names, row, strict=True)) for row in values])
+
+
+def unstage(writer: Writer, head: Head) -> int:
+    return sum(writer.connection.execute(_UNSTAGE, some).rowcount for some in _ranges(head))
+
+
+def lock_every_namespace(writer: Writer) -> list[Head]:
+    """Also against new ones. Reads go on."""
+    # SQLite's writer is already alone.
+    if writer.connection.dialect.name == "postgresql":
+        writer.connection.exec_driver_sql(f"LOCK TABLE {namespaces.name} IN EXCLUSIVE MODE")
+    return all_heads(writer)
+
+
+def promote(writer: Writer, heads: Sequence[Head], model: ModelIdentity) -> None:
+    """Every namespace is locked and every row staged.
+
+    Each head moves with no entry among the commits, so every index finds itself of another history.
+    """
+    for head in heads:
+        for some in _ranges(head):
+            writer.connection.execute(_PROMOTE, some)
+        unstage(writer, head)
+        version = head.version + 1
+        moved = {"version": version, "last_edit": version, "token": new_token(), "model": model.name}
+        writer.connection.execute(namespaces.update().where(namespaces.c.id == head.id), moved)
+    writer.connection.execute(embedding_model.update(), asdict(model))
+
+
+def _ranges(head: Head) -> Iterator[dict[str, int]]:
+    for after in range(0, head.last_seq, _ROWS_A_STATEMENT):
+        yield {"namespace": head.id, "after": after, "last": after + _ROWS_A_STATEMENT}

@@ -1,0 +1,65 @@
+"""The statements on the hot paths, built once so that a call pays only to run them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from app.store.dialects import Dialect
+from app.store.records import FIELDS, FIELDS_AND_VECTORS
+from app.store.tables import ID_INDEX_NAMESPACE, commits, memories, namespaces
+
+# A bound name must differ from the columns that an UPDATE sets.
+NAMESPACE = sa.bindparam("namespace", type_=sa.BigInteger)
+IN_NAMESPACE = memories.c.namespace_id == NAMESPACE
+IN_RANGE = sa.and_(
+    IN_NAMESPACE, memories.c.seq > sa.bindparam("after"), memories.c.seq <= sa.bindparam("last")
+)
+PAGE_ROWS = 2000
+
+
+class Statements:
+    def __init__(self, dialect: Dialect) -> None:
+        by_id_index = sa.literal_column(ID_INDEX_NAMESPACE) == NAMESPACE
+
+        def keyed(key: str, *columns: sa.Column[Any]) -> sa.Subquery:
+            within = by_id_index if key == "id" else IN_NAMESPACE
+            return dialect.each_key(sa.select(*columns).where(within), memories.c[key])
+
+        self.head = sa.select(namespaces).where(namespaces.c.name == sa.bindparam("name"))
+        self.lock_head = self.head.with_for_update()
+        self.move_head = namespaces.update().where(namespaces.c.id == NAMESPACE)
+        self.log_commit = commits.insert()
+        self.commits_after = (
+            sa.select(commits.c.version, commits.c.parent_token, commits.c.touched)
+            .where(commits.c.namespace_id == NAMESPACE, commits.c.version > sa.bindparam("after"))
+            .order_by(commits.c.version)
+        )
+
+        found = keyed("seq", *FIELDS)
+        self.rows_and_head = (
+            sa.select(namespaces.c.version, namespaces.c.token, namespaces.c.last_edit, found)
+            .select_from(namespaces.outerjoin(found, sa.true()))
+            .where(namespaces.c.id == NAMESPACE)
+        )
+        self.seqs_by_id = sa.select(keyed("id", memories.c.id, memories.c.seq))
+        self.whole_by_id = sa.select(keyed("id", *FIELDS_AND_VECTORS))
+        self.whole_by_seq = sa.select(keyed("seq", *FIELDS_AND_VECTORS))
+        self.sizes_by_seq = sa.select(keyed("seq", memories.c.seq, memories.c.size))
+        self.spans_by_seq = sa.select(keyed("seq", memories.c.seq, memories.c.spans))
+        self.predecessors = sa.select(keyed("superseded_by", *FIELDS))
+        links = (memories.c.seq, memories.c.id, memories.c.superseded_by, memories.c.expires_at)
+        self.links = {key: sa.select(keyed(key, *links)) for key in ("seq", "id", "superseded_by")}
+
+        self.page_sizes = (
+            sa.select(memories.c.seq, memories.c.size)
+            .where(IN_RANGE)
+            .order_by(memories.c.seq)
+            .limit(sa.literal_column(str(PAGE_ROWS)))
+        )
+        self.whole_page = sa.select(*FIELDS_AND_VECTORS).where(IN_RANGE).order_by(memories.c.seq)
+        self.metadata_page = (
+            sa.select(memories.c.seq, memories.c.metadata).where(IN_RANGE).order_by(memories.c.seq)
+        )
+        one_row = sa.and_(IN_NAMESPACE, memories.c.seq == sa.bindparam("old"))
+        self.delete_range = memories.delete().where(IN_RANGE)
+        self.renumber = memories.update().where(one_row).values(seq=sa.bindparam("new"))

@@ -1,0 +1,118 @@
+"""The schema. Times are microseconds since the epoch."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# Compared and sorted by code point on both stores, whatever the database's locale.
+ExactText = Text().with_variant(Text(collation="C"), "postgresql")
+
+embedding_model = Table(
+    "embedding_model",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False),
+    Column("dimension", Integer, nullable=False),
+    Column("floor", Double, nullable=False),
+)
+
+namespaces = Table(
+    "namespaces",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("name", ExactText, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("token", BigInteger, nullable=False),
+    Column("last_seq", BigInteger, nullable=False),
+    Column("last_edit", BigInteger, nullable=False),
+    Column("current_rows", BigInteger, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("settings", Text, nullable=False),
+    Index("namespaces_by_name", "name", unique=True),
+)
+
+# Postgres guesses that a new namespace holds one row, and would then scan it whole through any index that
+# leads with `namespace_id`. Keying ids by this expression leaves each look-up exactly one usable index.
+ID_INDEX_NAMESPACE = "(namespace_id + 0)"
+_EXPIRES = text("expires_at IS NOT NULL")
+_SUPERSEDED = text("superseded_by IS NOT NULL")
+
+memories = Table(
+    "memories",
+    metadata,
+    Column("namespace_id", BigInteger, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    Column("id", ExactText, nullable=False),
+    # Roughly the row's bytes, so that a page of rows can be cut to size before it is read.
+    Column("size", Integer, nullable=False),
+    Column("timestamp", BigInteger, nullable=False),
+    Column("conversation", Text),
+    Column("speaker", Text),
+    Column("kind", Text, nullable=False),
+    Column("pinned", Boolean, nullable=False),
+    Column("supersedes", ExactText),
+    Column("superseded_by", ExactText),
+    Column("expires_at", BigInteger),
+    Column("default_expiry", Boolean, nullable=False),
+    Column("vector_supplied", Boolean, nullable=False),
+    Column("metadata", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    # Little-endian int32 pairs: each chunk's start and end. Null when one vector stands for all the content.
+    Column("spans", LargeBinary),
+    # Little-endian float32, one chunk after another, exactly as sent or embedded.
+    Column("vectors", LargeBinary, nullable=False),
+    Index("memories_by_id", text(ID_INDEX_NAMESPACE), "id", unique=True),
+    Index(
+        "memories_expiring", "namespace_id", "expires_at", postgresql_where=_EXPIRES, sqlite_where=_EXPIRES
+    ),
+    Index(
+        "memories_superseded",
+        "namespace_id",
+        "superseded_by",
+        postgresql_where=_SUPERSEDED,
+        sqlite_where=_SUPERSEDED,
+    ),
+)
+
+# `nearfar reembed`'s work so far. A row follows its memory: by the key on Postgres, by triggers on SQLite.
+staged_vectors = Table(
+    "staged_vectors",
+    metadata,
+    Column("namespace_id", BigInteger, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("spans", LargeBinary),
+    Column("vectors", LargeBinary, nullable=False),
+    ForeignKeyConstraint(
+        ["namespace_id", "seq"],
+        ["memories.namespace_id", "memories.seq"],
+        ondelete="CASCADE",
+        onupdate="CASCADE",
+    ),
+)
+
+# What lets an index catch up: new rows follow from `last_seq`, and the rest is here.
+commits = Table(
+    "commits",
+    metadata,
+    Column("namespace_id", BigInteger, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("parent_token", BigInteger, nullable=False),
+    # Little-endian int64: the `seq` of each row edited or removed. For a deleted row this is its tombstone.
+    Column("touched", LargeBinary, nullable=False),
+    Column("committed_at", BigInteger, nullable=False),
+    Index("commits_by_time", "committed_at"),
+)

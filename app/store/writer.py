@@ -1,0 +1,104 @@
+"""Writing, inside one transaction. Whoever changes a namespace locks its row first and commits a new head."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from app.domain.embedded import ModelIdentity
+from app.domain.memory import Memory
+from app.domain.namespace import Head, NamespaceSettings
+from app.store.reader import Reader
+from app.store.records import from_memory, to_head
+from app.store.statements import PAGE_ROWS
+from app.store.tables import commits, embedding_model, memories, namespaces
+
+# No one statement may outlast the connection's time-out, however much is deleted.
+_DELETE_ROWS = 5000
+
+
+def new_token() -> int:
+    return secrets.randbits(63)
+
+
+class Writer(Reader):
+    def adopt_model(self, model: ModelIdentity) -> None:
+        """Records the model unless the database already has one."""
+        self.connection.execute(self._dialect.insert_if_absent(embedding_model), {"id": 1, **asdict(model)})
+
+    def lock(self, name: str) -> Head | None:
+        row = self.connection.execute(self._sql.lock_head, {"name": name}).first()
+        return None if row is None else to_head(row)
+
+    def lock_or_create(self, name: str) -> Head:
+        """A namespace made here is at version 0, under the database's model."""
+        while (head := self.lock(name)) is None:
+            model = self.model()
+            assert model is not None
+            counters = dict.fromkeys(("version", "last_seq", "last_edit", "current_rows"), 0)
+            row = {"name": name, "token": new_token(), "model": model.name, "settings": "{}", **counters}
+            self.connection.execute(self._dialect.insert_if_absent(namespaces), row)
+        return head
+
+    def insert(self, head: Head, rows: Sequence[Memory]) -> None:
+        if rows:
+            self._dialect.insert_many(self.connection, memories, [from_memory(head.id, row) for row in rows])
+
+    def delete(self, head: Head, seqs: Sequence[int]) -> None:
+        ordered = np.sort(np.array(seqs, np.int64))
+        for start in range(0, len(ordered), _DELETE_ROWS):
+            some = ordered[start : start + _DELETE_ROWS]
+            runs = np.flatnonzero(np.diff(some) != 1)
+            firsts, lasts = some[np.append(0, runs + 1)].tolist(), some[np.append(runs, -1)].tolist()
+            ranges = [
+                {"namespace": head.id, "after": first - 1, "last": last}
+                for first, last in zip(firsts, lasts, strict=True)
+            ]
+            self.connection.execute(self._sql.delete_range, ranges)
+
+    def move_to_end(self, head: Head, seqs: Sequence[int]) -> None:
+        """Gives these rows the next numbers of the sequence, in this order."""
+        for start in range(0, len(seqs), PAGE_ROWS):
+            numbered = enumerate(seqs[start : start + PAGE_ROWS], head.last_seq + start + 1)
+            moves = [{"namespace": head.id, "old": old, "new": new} for new, old in numbered]
+            self.connection.execute(self._sql.renumber, moves)
+
+    def commit(
+        self,
+        parent: Head,
+        now: int,
+        *,
+        token: int | None = None,
+        appended: int = 0,
+        touched: Sequence[int] = (),
+        gained_rows: int = 0,
+        settings: NamespaceSettings | None = None,
+    ) -> Head:
+        """Moves the head. `appended` sequence numbers were taken; `touched` rows were edited or removed."""
+        version = parent.version + 1
+        moved = {
+            "version": version,
+            "token": new_token() if token is None else token,
+            "last_seq": parent.last_seq + appended,
+            "last_edit": version if touched or settings is not None else parent.last_edit,
+            "current_rows": parent.current_rows + gained_rows,
+        }
+        settings = parent.settings if settings is None else settings
+        stored = {"namespace": parent.id, "settings": settings.model_dump_json(exclude_none=True), **moved}
+        self.connection.execute(self._sql.move_head, stored)
+        entry = {"namespace_id": parent.id, "version": version, "parent_token": parent.token}
+        packed = np.array(touched, "<i8").tobytes()
+        self.connection.execute(self._sql.log_commit, entry | {"touched": packed, "committed_at": now})
+        return replace(parent, settings=settings, **moved)  # type: ignore[arg-type]
+
+    def drop_namespace(self, head: Head) -> None:
+        for after in range(0, head.last_seq, _DELETE_ROWS):
+            some = {"namespace": head.id, "after": after, "last": after + _DELETE_ROWS}
+            self.connection.execute(self._sql.delete_range, some)
+        self.connection.execute(commits.delete().where(commits.c.namespace_id == head.id))
+        self.connection.execute(namespaces.delete().where(namespaces.c.id == head.id))
+
+    def forget_commits(self, before: int) -> None:
+        """An index older than the commits that are left is rebuilt rather than caught up."""
+        self.connection.execute(commits.delete().where(commits.c.committed_at < before))
