@@ -1,0 +1,1 @@
+"""The in-memory indexes. Each is a cache of the store and can be thrown away."""

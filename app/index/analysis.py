@@ -1,0 +1,112 @@
+"""Text to terms, the same way for memories and queries. A term is known by a 64-bit hash of its spelling."""
+
+import threading
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import regex
+import Stemmer
+from numpy.typing import NDArray
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+# Raise the number whenever the same text would give other terms or columns: snapshots are then rebuilt.
+ANALYSIS_VERSION = f"1/{Stemmer.version()}/{unicodedata.unidata_version}"
+
+Terms = NDArray[np.uint64]
+
+STOP_WORDS = frozenset(
+    """a about above after again against all am an and any are as at be because been before being below
+    between both but by can could did do does doing down during each few for from further had has have
+    having he her here hers herself him himself his how i if in into is it its itself just me more
+    most my myself no nor not now of off on once only or other our ours ourselves out over own same
+    she should so some such than that the their theirs them themselves then there these they this
+    those through to too under until up very was we were what when where which while who whom why will
+    with would you your yours yourself yourselves aren't can't couldn't didn't doesn't don't hadn't
+    hasn't haven't isn't shouldn't wasn't weren't won't wouldn't""".split()  # noqa: SIM905
+)
+
+_SINGLES = r"\p{Han}\p{Hangul}"
+_UNSPACED = _SINGLES + r"\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_WORD = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*+"
+_PIECE = regex.compile(rf"([[{_UNSPACED}]--\p{{P}}]+)|({_WORD}(?:[-_./:@']++{_WORD})*+)", regex.V1)
+_JOINER = regex.compile(r"[-_./:@]+")
+_IDENTIFIER = regex.compile(r"[\d_@]|\w\.\w")
+_CLITIC = regex.compile(r"'(?:s|m|d|re|ve|ll)$")
+_MEANS_ALONE = regex.compile(f"[{_SINGLES}]")
+# Marks are dropped only where people leave them out; in Thai, Hindi or kana they make another word.
+_OPTIONAL_MARKS = regex.compile(
+    r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Arabic}\p{Hebrew}])\p{Mn}+|[\u00ad\ufe0f]"
+)
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemming = threading.Lock()
+
+
+def fold(text: str) -> str:
+    """Without case, width or accents."""
+    if text.isascii():
+        return text.lower()
+    decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", decomposed)).replace("’", "'")
+
+
+def spellings(text: str) -> Iterator[str]:
+    for unspaced, joined in _PIECE.findall(fold(text)):
+        if unspaced:
+            yield from _grams(unspaced)
+            continue
+        joined = _CLITIC.sub("", joined)
+        words = _JOINER.split(joined)
+        if len(words) > 1 and _IDENTIFIER.search(joined):
+            yield joined
+        for word in words:
+            if word not in STOP_WORDS:
+                with _stemming:
+                    stems = _stemmer.stemWords([part for part in word.split("'") if part])
+                yield from stems
+
+
+def _grams(run: str) -> Iterator[str]:
+    """With no spaces to go by, each pair of characters is a term, and so is one that can be a word."""
+    yield from [run] if len(run) == 1 else _MEANS_ALONE.findall(run)
+    yield from map(str.__add__, run, run[1:])
+
+
+class _TermsOfTokens(dict[str, bytes]):
+    """What lies between spaces recurs, so most of a text is analysed by look-up."""
+
+    _MOST = 40_000
+    _LONGEST = 24
+
+    def __missing__(self, token: str) -> bytes:
+        terms = b"".join([xxh3_64_digest(spelling.encode()) for spelling in spellings(token)])
+        if len(token) <= self._LONGEST:
+            if len(self) >= self._MOST:
+                self.clear()
+            self[token] = terms
+        return terms
+
+
+_terms_of_token = _TermsOfTokens().__getitem__
+
+
+def _packed(text: str) -> bytes:
+    return b"".join(map(_terms_of_token, text.split()))
+
+
+def terms(text: str) -> Terms:
+    """In the order of the text, with repeats."""
+    return np.frombuffer(_packed(text), np.uint64)
+
+
+def terms_of_each(texts: Sequence[str]) -> tuple[Terms, NDArray[np.int32]]:
+    """All the texts' terms end to end, and how many each has."""
+    packed = [_packed(text) for text in texts]
+    lengths = np.fromiter(map(len, packed), np.int32, len(packed)) // 8
+    return np.frombuffer(b"".join(packed), np.uint64), lengths
+
+
+def label_hash(label: str | None) -> int:
+    """Stands for a conversation or a speaker; 0 means none."""
+    return xxh3_64_intdigest(label.encode()) or 1 if label else 0

@@ -1,0 +1,130 @@
+"""One HNSW graph over some of a namespace's far rows.
+
+A node is a distinct vector, since many equal vectors damage a graph, and it stands for every row that has a
+chunk equal to it. Nodes are never removed or reused: a segment with too many dead ones is built again.
+"""
+
+import secrets
+from pathlib import Path
+from typing import NamedTuple
+
+import hnswlib
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from app.domain.embedded import Vector
+from app.domain.listed import Mask, Scores, Slots
+from app.index.arrays import locate, running_total, spread
+from app.index.lock import ReadWriteLock
+from app.index.vectors import Halves
+
+M = 16
+EF_CONSTRUCTION = 100
+# hnswlib holds the GIL while it saves, loads or resizes, so this bounds those pauses.
+SEGMENT_NODES = 250_000
+_GROWTH = 32_768
+
+
+class Members(NamedTuple):
+    """Node i stands for slots[offsets[i] : offsets[i + 1]]. Immutable, so that it can be swapped in whole."""
+
+    offsets: Slots
+    slots: Slots
+    # The vectors' hashes in order, and the node of each.
+    digests: NDArray[np.uint64]
+    nodes: Slots
+
+    def keeping(self, keep: Mask, renumbered: Slots | None = None) -> "Members":
+        kept = keep[self.slots]
+        slots = self.slots[kept] if renumbered is None else renumbered[self.slots[kept]]
+        return self._replace(
+            offsets=running_total(kept, np.int32)[self.offsets], slots=slots.astype(np.int32)
+        )
+
+
+class Segment:
+    def __init__(self, dimension: int, saved: tuple[Path, Members] | None = None) -> None:
+        self._lock = ReadWriteLock()
+        self._graph = hnswlib.Index(space="ip", dim=dimension)
+        self._node_bytes = 4 * dimension + 8 * M + 120
+        # Names this state of the graph, so that a snapshot saves each state once.
+        self.revision = secrets.token_hex(8)
+        if saved is None:
+            self._graph.init_index(0, M=M, ef_construction=EF_CONSTRUCTION)
+            nothing = np.empty(0, np.int32)
+            self.members = Members(np.zeros(1, np.int32), nothing, np.empty(0, np.uint64), nothing)
+        else:
+            path, self.members = saved
+            self._graph.load_index(str(path))
+            self.revision = path.stem
+
+    def __len__(self) -> int:
+        return len(self.members.nodes)
+
+    @property
+    def room(self) -> int:
+        return SEGMENT_NODES - len(self)
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self._node_bytes
+
+    def dead_nodes(self) -> int:
+        offsets = self.members.offsets
+        return int(np.count_nonzero(offsets[1:] == offsets[:-1]))
+
+    def search(self, query: Vector, beam: int) -> tuple[Scores, Slots] | None:
+        """The nearest nodes' cosines, best first, and all their rows. None if too few are found."""
+        members = self.members
+        with self._lock.reading():
+            try:
+                # hnswlib widens its beam to k.
+                labels, distances = self._graph.knn_query(query, k=min(beam, len(self)), num_threads=1)
+            except RuntimeError:
+                return None
+        # A node that is still being added has no rows yet, and clipping gives it none.
+        nodes = labels[0].view(np.int64)
+        starts = members.offsets.take(nodes, mode="clip")
+        counts = members.offsets.take(nodes + 1, mode="clip") - starts
+        return 1 - distances[0], members.slots[spread(starts, counts)].astype(np.intp)
+
+    def add(self, chunks: Halves, owners: Slots, *, threads: int, slice_nodes: int) -> Members:
+        """Adds the nodes, and returns the members that make them count. One caller at a time."""
+        old = self.members
+        hashes = np.fromiter(map(xxh3_64_intdigest, chunks), np.uint64, len(chunks))
+        digests, first, of_chunk = np.unique(hashes, return_index=True, return_inverse=True)
+        places, known = locate(old.digests, digests)
+        nodes = np.empty(len(digests), np.int32)
+        nodes[known] = old.nodes[places[known]]
+        fresh = (~known).nonzero()[0]
+        nodes[fresh] = len(self) + np.arange(len(fresh))
+        if len(fresh):
+            self._insert(chunks[first[fresh]].astype(np.float32), nodes[fresh], threads, slice_nodes)
+
+        order = nodes[of_chunk].argsort(kind="stable")
+        joining = nodes[of_chunk][order]
+        offsets = np.pad(old.offsets, (0, len(fresh)), mode="edge")
+        slots = np.insert(old.slots, offsets[joining + 1], owners[order])
+        offsets += running_total(np.bincount(joining, minlength=len(offsets) - 1), np.int32)
+        at = places[fresh]
+        return Members(
+            offsets, slots, np.insert(old.digests, at, digests[fresh]), np.insert(old.nodes, at, nodes[fresh])
+        )
+
+    def _insert(self, vectors: Vector, labels: Slots, threads: int, slice_nodes: int) -> None:
+        """In slices, because no search may run during one."""
+        self.revision = secrets.token_hex(8)
+        needed = len(self) + len(labels)
+        if needed > self._graph.get_max_elements():
+            with self._lock.writing():
+                self._graph.resize_index(needed + min(needed, _GROWTH))
+        for at in range(0, len(labels), slice_nodes):
+            with self._lock.writing():
+                self._graph.add_items(vectors[at : at + slice_nodes], labels[at : at + slice_nodes], threads)
+
+    def save(self, path: Path) -> None:
+        """Raises OSError where hnswlib would fail silently. Not while nodes are being added."""
+        self._graph.save_index(str(path))
+        if path.stat().st_size != self._graph.index_file_size():
+            raise OSError(f"{path} was cut short; the disk may be full")

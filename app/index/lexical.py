@@ -1,0 +1,137 @@
+"""BM25 over blocks of postings. Writes add small blocks, which are merged into ever larger ones."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.domain.listed import NO_SLOTS, NOTHING, Listed, Mask, Scores, Slots, distinct, nth_best
+from app.index.analysis import Terms
+from app.index.postings import Postings, merge
+from app.index.rows import Rows
+
+K1 = 0.9
+B = 0.4
+
+# A block is merged into the one before it once that is no more than this many times its size.
+_MERGE_RATIO = 4
+# Blocks under this size always merge: looking a query up in one more costs as much.
+_TINY_BLOCK = 1024
+# A write merges up to this many postings itself, and leaves larger merges to the upkeep.
+_INLINE_MERGE = 30_000
+# Bounds the time and memory that one merge takes.
+_LARGEST_BLOCK = 4_000_000
+
+
+@dataclass(slots=True)
+class Matches:
+    """What one query's terms matched."""
+
+    # Each distinct term's idf, those that no row holds included, and the rows that hold it, in order of slot.
+    idf: list[float]
+    holders: list[Slots]
+    # BM25 by slot.
+    scores: Scores
+    # `holders` end to end.
+    slots: Slots
+
+    def best(self, count: int, among: Mask) -> Listed:
+        """The best of the entries of `slots` that `among` marks."""
+        slots = self.slots[among]
+        if not len(slots):
+            return NOTHING
+        scores = self.scores[slots]
+        # A row appears once for each term that it holds, so this many entries hold the best rows.
+        slots = distinct(slots[scores >= nth_best(scores, count * len(self.idf))])
+        return Listed(slots, self.scores[slots]).best(count)
+
+
+class Lexical:
+    def __init__(self, blocks: list[Postings] | None = None) -> None:
+        self.blocks = blocks or []
+        # This many leading blocks are being rewritten by the upkeep, so a write must leave them alone.
+        self._reserved = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for block in self.blocks for array in block)
+
+    def append(self, block: Postings) -> None:
+        if not len(block.slots):
+            return
+        self.blocks.append(block)
+        start = self._merge_start(len(self.blocks), _INLINE_MERGE, self._reserved)
+        if start < len(self.blocks) - 1:
+            self.blocks[start:] = [merge(self.blocks[start:])]
+
+    def due_merge(self) -> slice | None:
+        for end in range(len(self.blocks), 1, -1):
+            if (start := self._merge_start(end, _LARGEST_BLOCK, 0)) < end - 1:
+                return slice(start, end)
+        return None
+
+    def reserve(self, which: slice) -> list[Postings]:
+        """Hands out blocks to be rewritten outside the lock; `replace` ends that."""
+        self._reserved = which.stop
+        return self.blocks[which]
+
+    def replace(self, which: slice, blocks: list[Postings]) -> None:
+        self.blocks[which] = [block for block in blocks if len(block.slots)]
+        self._reserved = 0
+
+    def _merge_start(self, end: int, most: int, first: int) -> int:
+        start = end - 1
+        total = len(self.blocks[start].slots)
+        while start > first:
+            size = len(self.blocks[start - 1].slots)
+            if size > max(total * _MERGE_RATIO, _TINY_BLOCK) or size + total > most:
+                break
+            start -= 1
+            total += size
+        return start
+
+    def match(self, terms: Terms, rows: Rows) -> Matches:
+        """`terms` must be distinct. The statistics are those of the live rows."""
+        slot_parts, count_parts, sizes = self._look_up(terms)
+        scores = np.zeros(rows.count, np.float32)
+        slots = np.concatenate(slot_parts, dtype=np.intp) if slot_parts else NO_SLOTS
+        alive = rows.alive[slots] if rows.live < rows.count else None
+        idf, holders, start = [], [], 0
+        for size in sizes:
+            holders.append(slots[start : start + size])
+            held_by = size if alive is None else np.count_nonzero(alive[start : start + size])
+            idf.append(math.log(1 + (rows.live - held_by + 0.5) / (held_by + 0.5)))
+            start += size
+        if slot_parts and rows.live_length:
+            counts = np.concatenate(count_parts, dtype=np.float32)
+            weights = rows.length[slots]
+            weights *= K1 * B * rows.live / rows.live_length
+            weights += K1 * (1 - B)
+            weights += counts
+            np.divide(counts, weights, out=weights)
+            weights *= np.array([value * (K1 + 1) for value in idf], np.float32).repeat(sizes)
+            # Term by term whatever the blocks, so equal rows get equal sums.
+            np.add.at(scores, slots, weights)
+        return Matches(idf, holders, scores, slots)
+
+    def _look_up(self, terms: Terms) -> tuple[list[NDArray[np.int32]], list[NDArray[np.uint16]], list[int]]:
+        """Each term's entries, block by block, and how many it has in all."""
+        found = [
+            (
+                block,
+                block.offsets[block.terms.searchsorted(terms)].tolist(),
+                block.offsets[block.terms.searchsorted(terms, "right")].tolist(),
+            )
+            for block in self.blocks
+        ]
+        slot_parts, count_parts, sizes = [], [], []
+        for term in range(len(terms)):
+            size = 0
+            for block, starts, ends in found:
+                if (start := starts[term]) < (end := ends[term]):
+                    slot_parts.append(block.slots[start:end])
+                    count_parts.append(block.counts[start:end])
+                    size += end - start
+            sizes.append(size)
+        return slot_parts, count_parts, sizes

@@ -1,0 +1,137 @@
+"""One namespace's indexes, as of one commit. Read under `lock.reading()`, change under `lock.writing()`."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from app.domain.listed import NO_SLOTS, Slots, distinct
+from app.domain.memory import Memory
+from app.domain.namespace import Head
+from app.domain.selection import MAX_PATHS, Selection
+from app.index.arrays import locate, running_total
+from app.index.delta import Change, Delta, columns_of
+from app.index.filters import Column, parse_metadata, selected, set_values
+from app.index.graph import Segment
+from app.index.lexical import Lexical
+from app.index.lock import ReadWriteLock
+from app.index.rows import Rows
+from app.index.vectors import Vectors
+
+# What an empty index takes in Python objects.
+_BASE_BYTES = 12_000
+_MOST_COLUMNS = 2 * MAX_PATHS
+
+
+class OutOfStepError(Exception):
+    """A change does not fit this index, which must be rebuilt."""
+
+
+class NamespaceIndex:
+    def __init__(self, head: Head, dimension: int) -> None:
+        self.head = head
+        self.lock = ReadWriteLock()
+        self.rows = Rows()
+        self.vectors = Vectors(dimension)
+        self.lexical = Lexical()
+        self.columns: dict[str, Column] = {}
+        self.segments: list[Segment] = []
+        # The segments hold every live row below this slot, but for the strays, whose vectors have changed.
+        self.absorbed = 0
+        self.strays: Slots = NO_SLOTS
+        # Since when, by the wall clock, it has held a removed row's or an old vector's traces.
+        self.stale_since: float | None = None
+        # Rows and nodes changed since the last snapshot.
+        self.unsaved = 0
+
+    @property
+    def nbytes(self) -> int:
+        parts: tuple[Any, ...] = (
+            self.rows,
+            self.vectors,
+            self.lexical,
+            *self.columns.values(),
+            *self.segments,
+        )
+        return _BASE_BYTES + sum(part.nbytes for part in parts)
+
+    def apply(self, change: Change) -> None:
+        """Whole or, if it raises, the index is of no more use and no stamp will ever match it."""
+        self.head = replace(self.head, version=-1, token=-1, last_edit=-1)
+        if change.removed:
+            self._remove(self.rows.slots_of(distinct(np.array(change.removed, np.int64))))
+        for delta in filter(None, change.edited):
+            self._edit(delta)
+        for delta in filter(None, change.appended):
+            self._append(delta)
+        self.head = change.head
+
+    def _append(self, delta: Delta) -> None:
+        start = self.rows.count
+        self.rows.append(delta.columns, delta.speakers)
+        self.vectors.append(delta.vectors, delta.chunk_counts)
+        self.lexical.append(delta.postings.shifted(start))
+        set_values(self.columns, np.arange(start, self.rows.count), delta.metadata, self.rows.count)
+        self.unsaved += len(delta.metadata)
+
+    def _edit(self, delta: Delta) -> None:
+        """Rows whose content, and so whose position and terms, are unchanged."""
+        slots = self.rows.slots_of(delta.columns["seq"])
+        if len(slots) != len(delta.metadata):
+            # Expired here by this machine's clock, and given longer by one whose clock is behind.
+            raise OutOfStepError
+        self.rows.edit(slots, delta.columns, delta.speakers)
+        set_values(self.columns, slots, delta.metadata, self.rows.count)
+        bounds = running_total(delta.chunk_counts).tolist()
+        changed = [
+            slot
+            for slot, start, end in zip(slots.tolist(), bounds, bounds[1:], strict=False)
+            if self.vectors.replace(slot, delta.vectors[start:end])
+        ]
+        if changed:
+            self.strays = distinct(np.append(self.strays, changed))
+        self._mark_stale(len(slots))
+
+    def expire(self, now: int) -> None:
+        self._remove(self.rows.expired(now))
+
+    def _remove(self, slots: Slots) -> None:
+        if len(slots):
+            self.rows.remove(slots)
+            self._mark_stale(len(slots))
+
+    def _mark_stale(self, rows: int) -> None:
+        self.stale_since = self.stale_since or time.time()
+        self.unsaved += rows
+
+    def lacks(self, paths: set[str]) -> bool:
+        return not self.columns.keys() >= paths
+
+    def add_columns(self, paths: set[str], pages: Iterable[Sequence[Sequence[Any]]]) -> None:
+        """From every row's `seq` and metadata as of `head`. Takes the lock itself, and only at the end."""
+        fresh = {path: Column(path) for path in paths - self.columns.keys()}
+        seqs = [np.empty(0, np.int64)]
+        codes = {path: [np.empty(0, np.int32)] for path in fresh}
+        for page in pages:
+            seqs.append(np.array([row[0] for row in page], np.int64))
+            parsed = parse_metadata([row[1] for row in page])
+            for path, column in fresh.items():
+                codes[path].append(column.encode(parsed))
+        with self.lock.writing():
+            places, found = locate(self.rows.seq[: self.rows.count], np.concatenate(seqs))
+            for path, column in fresh.items():
+                column.codes = np.zeros(self.rows.count, np.int32)
+                column.codes[places[found]] = np.concatenate(codes[path])[found]
+            others = [path for path in self.columns if path not in paths]
+            dropped = others[: max(0, len(self.columns) + len(fresh) - _MOST_COLUMNS)]
+            self.columns = {path: kept for path, kept in self.columns.items() if path not in dropped} | fresh
+
+
+def matching(selection: Selection, memories: Sequence[Memory]) -> list[Memory]:
+    """Applies a selection to rows that no index holds, such as superseded ones, with the same meaning."""
+    rows, columns = Rows(), {path: Column(path) for path in selection.paths()}
+    rows.append(*columns_of(memories))
+    set_values(columns, np.arange(rows.count), [memory.metadata for memory in memories], rows.count)
+    return [memories[slot] for slot in selected(selection, rows, columns).nonzero()[0].tolist()]
