@@ -1,0 +1,65 @@
+"""The fusion whose scores are on one scale: p * (0.4 * max(cosine, 0) + 0.6 * L).
+
+Both signals are known for every candidate, whichever arm listed it, so a far row wins only when it is 1/p
+times as good. Ties go to the newer row.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.domain.listed import Listed, Mask, Scores, Slots, best_first
+from app.domain.ranking import Arm, Ranking
+from app.ranking.fused import Fused, Pricing
+
+# How many rows each arm lists, unless `limit` is more.
+LIST_LENGTH = 50
+COSINE_WEIGHT = 0.4
+LEXICAL_WEIGHT = 0.6
+
+
+@dataclass(slots=True)
+class Candidates:
+    """Distinct rows in order of slot, and what is known of each."""
+
+    slots: Slots
+    far: Mask
+    votes: NDArray[np.uint8]
+    # Rescaled so that unrelated texts give 0.
+    cosine: Scores
+    # BM25 over the summed idf of the query's terms.
+    lexical: Scores
+
+
+def fuse_absolute(
+    ranking: Ranking,
+    candidates: Candidates,
+    lists: dict[Arm, Listed],
+    pricing: Pricing,
+    limit: int,
+    *,
+    explain: bool,
+) -> Fused:
+    slots = candidates.slots
+    parts = {
+        "cosine": COSINE_WEIGHT * np.maximum(candidates.cosine, 0),
+        "lexical": LEXICAL_WEIGHT * candidates.lexical,
+        "prior": pricing.prior(slots),
+    }
+    scores = (parts["cosine"] + parts["lexical"]) * parts["prior"]
+    if pricing.penalty:
+        parts["episode_penalty"] = pricing.penalty(slots)
+        scores *= parts["episode_penalty"]
+
+    order = best_first(slots, scores)
+    far = candidates.far[order]
+    window_only = order[~far][:limit]
+    if ranking.far_limit != "all":
+        cut = far & (far.cumsum() > ranking.far_limit)
+        lists = {arm: listed.take(~np.isin(listed.slots, slots[order[cut]])) for arm, listed in lists.items()}
+        order = order[~cut]
+    order = order[:limit]
+    shown = {name: values[order] for name, values in parts.items()} if explain else {}
+    baseline = Listed(slots[window_only], scores[window_only])
+    return Fused(slots[order], scores[order], candidates.votes[order], shown, baseline, lists)
