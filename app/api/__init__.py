@@ -1,0 +1,1 @@
+"""HTTP: translation onto the service, and nothing else."""

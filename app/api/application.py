@@ -1,0 +1,39 @@
+"""The HTTP application around a running service."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from app.api.context import Lanes
+from app.api.observe import Observe
+from app.api.openapi import add_schemas
+from app.api.problems import handle_errors
+from app.api.routes import health, memories, namespaces, recall
+from app.service.parts import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.lanes = Lanes()
+        yield
+        app.state.lanes.close()
+
+    app = FastAPI(
+        title="nearfar",
+        summary="Memory recall for AI agents: recent answers stay on top, old ones stay reachable.",
+        version=version("nearfar"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    for routes in (recall, memories, namespaces, health):
+        app.include_router(routes.router)
+    handle_errors(app)
+    add_schemas(app)
+    app.add_middleware(Observe, metrics=service.metrics)
+    return app

@@ -1,0 +1,53 @@
+"""Reading a request's body, query and path. Nothing unknown is ignored."""
+
+from fastapi import Request
+from pydantic import TypeAdapter, ValidationError
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from app.api.parsing import Model, validate
+from app.domain.faults import describe, quoted
+from app.domain.fields import Name
+from app.errors import InvalidInputError, TooLargeError
+
+_NAME = TypeAdapter(Name)
+
+
+class _NameConvertor(PathConvertor):
+    """Any characters: Starlette's `path` stops at a line break."""
+
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("name", _NameConvertor())
+
+
+async def read_body(request: Request, *, with_query: bool = False) -> bytes:
+    """Counted as it streams, so that one past the limit is refused before it is held."""
+    if request.scope["query_string"] and not with_query:
+        name = next(iter(request.query_params), "")
+        raise InvalidInputError(f"{quoted(name)}: this call takes no query parameters; put it in the body")
+    limit: int = request.app.state.service.settings.max_body_bytes
+    declared, size, parts = int(request.headers.get("content-length", 0)), 0, []
+    if declared <= limit:
+        async for part in request.stream():
+            if (size := size + len(part)) > limit:
+                break
+            parts.append(part)
+    if max(declared, size) > limit:
+        raise TooLargeError(f"body: is over the limit of {limit:,} bytes; send smaller batches")
+    return b"".join(parts)
+
+
+def query_of(request: Request, model: type[Model]) -> Model:
+    parameters = request.query_params
+    for name in parameters:
+        if len(parameters.getlist(name)) > 1:
+            raise InvalidInputError(f"{quoted(name)}: is given more than once; send it once")
+    return validate(model, dict(parameters), strict=False)
+
+
+def path_name(request: Request, parameter: str) -> str:
+    try:
+        return _NAME.validate_python(request.path_params[parameter])
+    except ValidationError as error:
+        raise InvalidInputError(describe(error, name=lambda _: parameter)) from None

@@ -1,0 +1,83 @@
+"""The bodies and query strings that are particular to HTTP."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+
+from app.api.parsing import parse
+from app.domain.access import Access
+from app.domain.fields import DEFAULT_NAMESPACE, MAX_BATCH, MAX_LIMIT, Label, Limit, Name
+from app.domain.memory import Draft, Input
+from app.domain.namespace import NamespaceSettings
+from app.domain.selection import Filter, Selection, parse_filter_text
+from app.service.revision import Incoming
+
+MAX_DELETED_IDS = 100_000
+Cursor = Annotated[str, Field(max_length=4096, description="The last page's `next_cursor`.")]
+
+
+class InNamespace(Input):
+    namespace: Name = DEFAULT_NAMESPACE
+
+
+class NewMemory(Draft, InNamespace):
+    pass
+
+
+class NewMemories(InNamespace):
+    memories: list[Draft] = Field(max_length=MAX_BATCH, fail_fast=True, description="Oldest first.")
+
+
+def read_batch(body: bytes, access: Access) -> tuple[str, list[Incoming]]:
+    batch = parse(NewMemories, body)
+    access.require(batch.namespace, write=True)
+    return batch.namespace, [Incoming(draft) for draft in batch.memories]
+
+
+class OneMemory(InNamespace):
+    history: bool = Field(False, description="Add the memories that it superseded.")
+
+
+class MemoryListing(Selection, InNamespace):
+    filter: Annotated[
+        Filter | None, PlainValidator(parse_filter_text), WithJsonSchema({"type": "string"})
+    ] = Field(None, description="Conditions on `metadata`, as JSON.")
+    pinned: bool | None = None
+    cursor: Cursor | None = None
+    limit: Limit = 100
+
+
+class Deletion(Selection, InNamespace):
+    ids: Annotated[list[Name], Field(max_length=MAX_DELETED_IDS, fail_fast=True)] | None = None
+    dry_run: bool = Field(False, description="Count, and delete nothing.")
+
+    @model_validator(mode="after")
+    def _chooses_one_way(self) -> Self:
+        if self.ids is None and not self.narrows():
+            raise ValueError(
+                "send ids, or a filter with at least one condition; to delete all, delete the namespace"
+            )
+        if self.ids is not None and (self.narrows() or "filter" in self.model_fields_set):
+            raise ValueError("ids and a filter are both given; send one of them")
+        return self
+
+
+class NamespaceListing(Input):
+    prefix: Label = ""
+    cursor: Cursor | None = None
+    limit: Limit = 100
+
+
+class NoParameters(Input):
+    pass
+
+
+class SettingsChange(Input):
+    settings: NamespaceSettings = Field(description="An absent setting is kept; null clears it.")
+
+
+class Feedback(InNamespace):
+    recall_id: str = Field(max_length=256)
+    used: list[Name] = Field(
+        max_length=MAX_LIMIT, description="The results that helped; empty when none did."
+    )

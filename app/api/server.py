@@ -1,0 +1,67 @@
+"""Listening."""
+
+import gc
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import uvicorn
+
+from app.api.application import create_app
+from app.errors import ConfigurationError
+from app.service.parts import Service
+from app.settings import Settings
+
+log = logging.getLogger("nearfar.http")
+
+_GRACE_SECONDS = 25
+# How long a thread that wants the GIL waits for a busy one. A recall asks for it dozens of times.
+_SWITCH_SECONDS = 0.0005
+
+
+def serve(settings: Settings, open_service: Callable[[Settings], AbstractContextManager[Service]]) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("nearfar").setLevel(settings.log_level.upper())
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    with _bind(settings.host, settings.port) as listener, open_service(settings) as service:
+        service.embedder.warm()
+        config = uvicorn.Config(
+            create_app(service),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        # What start-up made lives for ever; the collector need not walk it again.
+        gc.freeze()
+        # uvicorn raises the signal again once it has stopped, which would skip saving the snapshots.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        host, port = listener.getsockname()[:2]
+        log.info(
+            "listening on http://%s:%d, with %s",
+            f"[{host}]" if ":" in host else host,
+            port,
+            service.store.location,
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Before the slow part of starting, so that a taken port is reported at once. It listens only later."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, TypeError) as error:
+        listener.close()
+        raise ConfigurationError(
+            f"NEARFAR_HOST, NEARFAR_PORT: cannot listen on {host}:{port}: {error}; "
+            "stop what uses the port, or set another"
+        ) from None
+    return listener

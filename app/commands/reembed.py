@@ -1,0 +1,62 @@
+"""`nearfar reembed`."""
+
+import argparse
+import sys
+from contextlib import ExitStack, closing
+from typing import Any
+
+from app.commands import Commands
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "reembed",
+        help="move the database to another embedding model",
+        description="Embed every memory again with the model that NEARFAR_EMBEDDING_* names. Servers of the old "
+        "model keep working until the last step. If it is stopped, run it again to go on.",
+    )
+    parser.add_argument(
+        "--replace-supplied",
+        action="store_true",
+        help="also replace vectors that callers sent, by embedding those memories' content",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from app.embedding.factory import create_embedder
+    from app.main import open_store
+    from app.service.reembed import reembed
+    from app.settings import load_settings
+
+    settings = load_settings()
+    with ExitStack() as stack:
+        bar: Any = None
+
+        def show(done: int, total: int) -> None:
+            nonlocal bar
+            if bar is None:
+                # A log gets a line now and then; a terminal, a moving bar.
+                seconds = 0.1 if sys.stderr.isatty() else 10
+                bar = tqdm(desc="Embedding", unit=" memories", initial=done, total=total, mininterval=seconds)
+                stack.callback(bar.close)
+            bar.total = total
+            bar.update(done - bar.n)
+
+        embedder = stack.enter_context(closing(create_embedder(settings)))
+        store = stack.enter_context(open_store(settings))
+        outcome = reembed(store, embedder, show, replace_supplied=arguments.replace_supplied)
+
+    if outcome.old is None:
+        print(f"Nothing to do: {store.location} has never been used, and takes its model at the first start.")
+    elif outcome.new is None:
+        print(f"Nothing to do: the database holds vectors of {outcome.old.name}, which the settings name.")
+    else:
+        print(f"Re-embedded {outcome.rows:,} memories: {outcome.old.name} is now {outcome.new.name}.")
+        if outcome.replaced_supplied:
+            print(f"Replaced {outcome.replaced_supplied:,} vectors that callers had sent.")
+        print("Restart every server with these settings.")
+    if outcome.discarded:
+        print(f"Discarded an unfinished run's new vectors for {outcome.discarded:,} memories.")

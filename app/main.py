@@ -1,0 +1,81 @@
+"""The only place where the parts are wired together."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from app.domain.embedded import ModelIdentity
+from app.embedding.factory import create_embedder
+from app.index.snapshots import Snapshots
+from app.metrics import Metrics, w_step
+from app.service.bulk import BulkWriters
+from app.service.caretaker import Caretaker
+from app.service.keeper import Keeper
+from app.service.parts import Service
+from app.service.residents import Residents
+from app.service.scribe import Scribe
+from app.service.sweeper import Sweeper
+from app.service.vectors import agree_on_model
+from app.settings import Settings
+from app.store.database import Store
+
+
+@contextmanager
+def open_store(settings: Settings) -> Iterator[Store]:
+    """With its schema up to date."""
+    store = Store(settings)
+    try:
+        store.migrate()
+        yield store
+    finally:
+        store.close()
+
+
+@contextmanager
+def open_service(settings: Settings, *, background: bool = True) -> Iterator[Service]:
+    """Without `background`, upkeep happens only in `caretaker.settle()`, and nothing is swept or saved."""
+    with ExitStack() as closing:
+        embedder = create_embedder(settings)
+        closing.callback(embedder.close)
+        store = closing.enter_context(open_store(settings))
+        model = agree_on_model(store, embedder, settings)
+
+        metrics = Metrics()
+        residents = Residents(settings.memory_budget_mb * 2**20)
+        keeper = Keeper(store, model, residents, Snapshots(settings.data_dir / "snapshots"), metrics)
+        caretaker = Caretaker(keeper, settings, metrics)
+        bulk = BulkWriters(partial(_open_scribe, settings, model))
+        closing.callback(bulk.stop)
+        scribe = Scribe(store, embedder, model)
+        service = Service(
+            settings, settings.ranking(), store, embedder, model, metrics, keeper, caretaker, scribe, bulk
+        )
+        _add_gauges(service)
+        if background:
+            for worker in (caretaker, Sweeper(service)):
+                worker.start()
+                closing.callback(worker.stop)
+        yield service
+
+
+def _open_scribe(settings: Settings, model: ModelIdentity) -> Scribe:
+    """Runs in a bulk worker."""
+    return Scribe(Store(settings), create_embedder(settings), model)
+
+
+def _add_gauges(service: Service) -> None:
+    metrics, residents, caretaker = service.metrics, service.keeper.residents, service.caretaker
+    metrics.of(service.ranking.fusion, w_step(service.ranking.w))
+    for name, meaning, read in (
+        ("index_bytes", "Estimated memory of the loaded indexes.", lambda: residents.nbytes),
+        ("index_budget_bytes", "What they may take.", lambda: service.settings.memory_budget_mb * 2**20),
+        ("index_namespaces", "Namespaces that are loaded.", lambda: len(residents.all())),
+        ("index_rows", "Their live rows.", lambda: sum(index.rows.live for index in residents.all())),
+        (
+            "index_pending_rows",
+            "Rows waiting for the far index.",
+            lambda: sum(map(caretaker.pending, residents.all())),
+        ),
+        ("index_busy_namespaces", "Namespaces with upkeep under way.", caretaker.busy_namespaces),
+    ):
+        metrics.gauge(name, meaning, read)

@@ -1,0 +1,1 @@
+"""Remembering, recalling, and keeping the indexes in step with the store."""

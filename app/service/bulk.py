@@ -1,0 +1,94 @@
+"""Large batches are parsed, embedded, analysed and committed in other processes.
+
+In a thread that work would hold the GIL, and every recall would queue for it dozens of times.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import cache
+
+from app.errors import UnavailableError
+from app.index.delta import Change
+from app.service.revision import Incoming
+from app.service.scribe import Scribe
+
+# Gives the namespace and its batch. It must pickle: a `partial` of a module's function does.
+BatchReader = Callable[[], tuple[str, Sequence[Incoming]]]
+
+_WORKERS = 2
+_IDLE_SECONDS = 15
+
+
+def write_batch(scribe: Scribe, read: BatchReader, token: int) -> tuple[list[str], int, Change | None]:
+    """The ids, how many of them were new, and the change if there were any."""
+    namespace, batch = read()
+    if not batch:
+        return [], 0, None
+    written = scribe.write(namespace, batch, token)
+    return [memory.id for memory in written.memories], sum(written.created), written.change
+
+
+class BulkWriters:
+    """Started on first use and stopped when idle, so that they hold no memory at rest."""
+
+    def __init__(self, open_scribe: Callable[[], Scribe]) -> None:
+        self._open_scribe = open_scribe
+        self._lock = threading.Lock()
+        self._pool: ProcessPoolExecutor | None = None
+        self._running = 0
+        self._last_used = 0.0
+
+    def write(self, read: BatchReader, token: int) -> tuple[list[str], int, Change | None]:
+        with self._lock:
+            if self._pool is None:
+                context = multiprocessing.get_context("spawn")
+                self._pool = ProcessPoolExecutor(_WORKERS, context, _start_worker, (self._open_scribe,))
+            pool = self._pool
+            self._running += 1
+        try:
+            return pool.submit(_write_in_worker, read, token).result()
+        except BrokenExecutor:
+            with self._lock:
+                if self._pool is pool:
+                    self._pool = None
+            raise UnavailableError("the process that stores batches stopped; send the batch again") from None
+        finally:
+            with self._lock:
+                self._running -= 1
+                self._last_used = time.monotonic()
+
+    def stop(self, *, only_if_idle: bool = False) -> None:
+        with self._lock:
+            if only_if_idle and (self._running or time.monotonic() - self._last_used < _IDLE_SECONDS):
+                return
+            pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.shutdown()
+
+
+_worker_scribe: Callable[[], Scribe]
+
+
+def _start_worker(open_scribe: Callable[[], Scribe]) -> None:
+    global _worker_scribe
+    _worker_scribe = cache(open_scribe)
+    # A signal to the whole process group must not cut short a write that the server is waiting to answer.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _write_in_worker(read: BatchReader, token: int) -> tuple[list[str], int, Change | None]:
+    return write_batch(_worker_scribe(), read, token)

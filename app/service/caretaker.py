@@ -1,0 +1,135 @@
+"""The background thread that does the indexes' upkeep and saves their snapshots."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+
+from app.index import upkeep
+from app.index.namespace import NamespaceIndex
+from app.index.upkeep import Pace, Policy
+from app.metrics import Metrics
+from app.service.keeper import Keeper
+from app.settings import Settings
+
+log = logging.getLogger("nearfar.upkeep")
+
+_TICK_SECONDS = 0.2
+# A smaller namespace is rebuilt from the store about as fast as a snapshot would load.
+SNAPSHOT_FROM_ROWS = 1000
+# A snapshot waits until this share of the rows has changed, and then for a lull in the changes.
+_SNAPSHOT_SHARE = 0.05
+_LULL_SECONDS = 2.0
+_LONGEST_WAIT_FOR_A_LULL = 300.0
+_CORES = min(os.cpu_count() or 1, 8)
+_QUIET_PACE = Pace(threads=_CORES, slice_nodes=64 * _CORES)
+_YIELDING_PACE = Pace(threads=1, slice_nodes=4)
+
+
+class Caretaker:
+    def __init__(self, keeper: Keeper, settings: Settings, metrics: Metrics) -> None:
+        self._keeper, self._settings, self._metrics = keeper, settings, metrics
+        # Held for each step, so that `settle` can take over from the thread.
+        self._working = threading.Lock()
+        self._jobs: dict[str, tuple[NamespaceIndex, Iterator[object]]] = {}
+        # By namespace: when a snapshot first became due, and when it last changed.
+        self._unsaved: dict[str, tuple[float, float]] = {}
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Saves what has changed, so that the next start is quick."""
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        with self._working:
+            for _, job in self._jobs.values():
+                job.close()  # type: ignore[attr-defined]
+            for index in self._keeper.residents.all():
+                if index.unsaved:
+                    self._save(index)
+
+    def settle(self) -> None:
+        """Does all the upkeep that is due, now, in the caller's thread."""
+        while self._step():
+            pass
+
+    def busy_namespaces(self) -> int:
+        return len(self._keeper.changed | set(self._jobs))
+
+    def policy(self, index: NamespaceIndex) -> Policy:
+        settings = self._settings
+        window = index.head.settings.window or settings.window
+        return Policy(window, settings.full_scan_threshold, settings.erase_within_seconds, self._pace)
+
+    def pending(self, index: NamespaceIndex) -> int:
+        with index.lock.reading():
+            return upkeep.pending(index, self.policy(index))
+
+    def _pace(self) -> Pace:
+        return _QUIET_PACE if time.monotonic() - self._keeper.last_read > 1 else _YIELDING_PACE
+
+    def _run(self) -> None:
+        busy = False
+        while not self._stopping.wait(0 if busy else _TICK_SECONDS):
+            busy = self._step()
+            with self._working:
+                self._save_after_a_lull()
+
+    def _step(self) -> bool:
+        """One step for each namespace that has work; whether any is left."""
+        with self._working:
+            for name in self._keeper.changed - self._jobs.keys():
+                self._keeper.changed.discard(name)
+                if (index := self._keeper.residents.peek(name)) is not None:
+                    self._jobs[name] = (index, self._tend(index))
+            for name, (index, job) in list(self._jobs.items()):
+                try:
+                    if self._keeper.residents.peek(name) is not index or next(job, False) is False:
+                        del self._jobs[name]
+                except Exception:
+                    log.exception(
+                        "the upkeep of namespace #%d failed; its index will be loaded again", index.head.id
+                    )
+                    self._keeper.residents.drop(name)
+                    del self._jobs[name]
+            return bool(self._jobs)
+
+    def _tend(self, index: NamespaceIndex) -> Iterator[object]:
+        stale_since = index.stale_since
+        for event in upkeep.steps(index, lambda: self.policy(index)):
+            if event is not None:
+                self._metrics.index_events[event].inc()
+            self._keeper.residents.weigh(index)
+            yield None
+        name, now = index.head.name, time.monotonic()
+        if stale_since is not None and index.stale_since != stale_since:
+            # What was just erased from memory must leave the disk too.
+            self._save(index)
+        elif index.unsaved >= max(SNAPSHOT_FROM_ROWS, _SNAPSHOT_SHARE * index.rows.count):
+            self._unsaved[name] = (self._unsaved.get(name, (now, now))[0], now)
+
+    def _save_after_a_lull(self) -> None:
+        now = time.monotonic()
+        for name, (due, changed) in list(self._unsaved.items()):
+            if name not in self._jobs and (
+                now - changed > _LULL_SECONDS or now - due > _LONGEST_WAIT_FOR_A_LULL
+            ):
+                del self._unsaved[name]
+                if (index := self._keeper.residents.peek(name)) is not None:
+                    self._save(index)
+
+    def _save(self, index: NamespaceIndex) -> None:
+        name, snapshots = index.head.name, self._keeper.snapshots
+        try:
+            if index.rows.live >= SNAPSHOT_FROM_ROWS and snapshots.save(index):
+                self._metrics.index_events["snapshot"].inc()
+        except OSError as error:
+            log.warning("could not save a snapshot of namespace #%d: %s", index.head.id, error)
+            self._metrics.index_events["snapshot_failure"].inc()
+        if index.rows.live < SNAPSHOT_FROM_ROWS:
+            snapshots.remove(name)

@@ -1,0 +1,35 @@
+"""Following `supersedes` backwards."""
+
+from collections.abc import Sequence
+
+from app.domain import moments
+from app.domain.memory import Memory
+from app.domain.namespace import Head
+from app.store.reader import Link, Reader
+
+
+def histories(reader: Reader, head: Head, ids: Sequence[str]) -> dict[str, list[Memory]]:
+    """For each id, the memories that it superseded, directly or not, latest first."""
+    found: dict[str, list[Memory]] = {id_: [] for id_ in ids}
+    owner = {id_: id_ for id_ in ids}
+    frontier, now = list(ids), moments.now()
+    while frontier:
+        older = [
+            row for row in reader.predecessors(head, frontier) if row.id not in owner and not row.expired(now)
+        ]
+        for row in sorted(older, key=lambda row: -row.seq):
+            owner[row.id] = owner[row.superseded_by or ""]
+            found[owner[row.id]].append(row)
+        frontier = [row.id for row in older]
+    return found
+
+
+def with_history(reader: Reader, head: Head, rows: Sequence[Link]) -> list[Link]:
+    """These rows, and all that they superseded."""
+    found = {row.id: row for row in rows}
+    frontier = list(found)
+    while frontier:
+        older = {row.id: row for row in reader.links(head, "superseded_by", frontier) if row.id not in found}
+        found |= older
+        frontier = list(older)
+    return list(found.values())

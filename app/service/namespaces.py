@@ -1,0 +1,109 @@
+"""Namespaces as a whole: listing, settings, reordering and deleting."""
+
+import base64
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.domain import moments
+from app.domain.access import Access
+from app.domain.faults import quoted
+from app.domain.namespace import NamespaceSettings
+from app.errors import InvalidInputError, NotFoundError
+from app.index.delta import Change
+from app.index.namespace import NamespaceIndex
+from app.index.upkeep import pending
+from app.service.parts import Service
+
+
+@dataclass(slots=True)
+class Summary:
+    name: str
+    memories: int
+    # Rows that wait for the far index in this process; 0 while the namespace is not loaded.
+    pending: int
+    settings: NamespaceSettings
+
+    def wanted(self) -> list[int]:
+        return []
+
+
+def no_namespace(name: str) -> NotFoundError:
+    return NotFoundError(f"namespace: there is no {quoted(name)}; it is made by storing a memory in it")
+
+
+def describe_namespace(service: Service, name: str) -> Summary:
+    def plan(index: NamespaceIndex, _: list[int]) -> Summary:
+        return Summary(
+            name, index.rows.live, pending(index, service.caretaker.policy(index)), index.head.settings
+        )
+
+    if (read := service.keeper.read(name, plan)) is None:
+        raise no_namespace(name)
+    return read.planned
+
+
+def list_namespaces(
+    service: Service, access: Access, *, prefix: str = "", cursor: str | None = None, limit: int = 100
+) -> tuple[list[Summary], str | None]:
+    """Those that `access` may read, in order of name. It loads no index."""
+    try:
+        after = base64.b64decode((cursor or "") + "==" * bool(cursor), b"-_").decode()
+        if "\0" in after:
+            raise ValueError
+    except ValueError:
+        raise InvalidInputError(
+            "cursor: is not one that this call gave; send the last page's next_cursor"
+        ) from None
+    with service.store.snapshot() as reader:
+        heads = reader.heads(access.grants, prefix, after, limit + 1)
+        counts = reader.live_rows(heads[:limit], moments.now())
+    page = []
+    for head, count in zip(heads, counts, strict=False):
+        index = service.keeper.residents.peek(head.name)
+        page.append(
+            Summary(head.name, count, 0 if index is None else service.caretaker.pending(index), head.settings)
+        )
+    more = len(heads) > limit
+    return page, base64.urlsafe_b64encode(page[-1].name.encode()).decode().rstrip("=") if more else None
+
+
+def change_settings(service: Service, name: str, changes: NamespaceSettings) -> Summary:
+    """A setting that is absent is kept, and null clears it. It makes the namespace if need be."""
+    with service.store.write() as writer:
+        head = writer.lock_or_create(name)
+        settings = head.settings.model_copy(update=changes.model_dump(exclude_unset=True))
+        moved = writer.commit(head, moments.now(), settings=settings)
+    service.keeper.publish(Change(head, moved))
+    return describe_namespace(service, name)
+
+
+def reorder(service: Service, name: str) -> int:
+    """Renumbers positions by timestamp, equal times keeping their order. Says how many rows it moved."""
+    keeper = service.keeper
+    keeper.refresh(name)
+    with service.store.write() as writer:
+        writer.lock(name)
+        with keeper.turn(name):
+            if (index := keeper.catch_up(writer, name)) is None:
+                raise no_namespace(name)
+            with index.lock.reading():
+                head, live = index.head, index.rows.alive[: index.rows.count].nonzero()[0]
+                seqs = index.rows.seq[live][index.rows.timestamp[live].argsort(kind="stable")]
+        # The oldest rows stay put for as long as they are already in sequence; the rest follow them.
+        descents = np.flatnonzero(seqs[1:] < seqs[:-1])
+        moving = seqs[descents[0] + 1 :].tolist() if len(descents) else []
+        if moving:
+            writer.move_to_end(head, moving)
+            writer.commit(head, moments.now(), appended=len(moving), touched=moving)
+    keeper.refresh(name)
+    return len(moving)
+
+
+def delete_namespace(service: Service, name: str) -> None:
+    with service.store.write() as writer:
+        if (head := writer.lock(name)) is None:
+            raise no_namespace(name)
+        writer.drop_namespace(head)
+    service.keeper.forget(name)
+    service.metrics.rows_deleted.inc(head.current_rows)

@@ -1,0 +1,23 @@
+"""Fitting results into a prompt."""
+
+from app.domain.recall import Result
+
+_BYTES_A_TOKEN = 4
+
+
+def count_tokens(text: str) -> int:
+    """An estimate that needs no model: a token for every four bytes of UTF-8, rounded up."""
+    return -(-len(text.encode()) // _BYTES_A_TOKEN)
+
+
+def pack(results: list[Result], max_tokens: int) -> tuple[list[Result], int]:
+    """The best results that fit, in order, and their tokens. One that is too long is passed over."""
+    packed, spent = [], 0
+    for result in results:
+        cost = count_tokens(result.text())
+        cost += sum(count_tokens(turn.memory.content) for turn in result.before + result.after)
+        cost += sum(count_tokens(older.content) for older in result.placed.history or ())
+        if spent + cost <= max_tokens:
+            packed.append(result)
+            spent += cost
+    return packed, spent

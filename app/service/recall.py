@@ -1,0 +1,176 @@
+"""The one way to recall: embed, search each namespace, load the rows, merge, count."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from app.domain import moments
+from app.domain.memory import Memory, Placed
+from app.domain.namespace import Head
+from app.domain.ranking import ARMS, Ranking
+from app.domain.recall import Answer, Explanation, RecallRequest, Result, Scored
+from app.errors import EmbedderUnavailableError
+from app.index.namespace import NamespaceIndex
+from app.index.planner import Probe
+from app.ranking.push_out import push_out
+from app.service.feedback import make_recall_id
+from app.service.history import histories
+from app.service.packing import pack
+from app.service.parts import Service
+from app.service.question import Question
+from app.service.search import Hit, Search, search
+from app.service.vectors import checked_query_vector
+
+log = logging.getLogger("nearfar.recall")
+
+# Which of the namespaces asked, and a `seq` in it.
+Key = tuple[int, int]
+
+
+@dataclass(slots=True)
+class _Found:
+    name: str
+    search: Search
+    rows: dict[int, Memory]
+    head: Head | None = None
+
+
+def recall(service: Service, request: RecallRequest, overrides: Mapping[str, Any] | None = None) -> Answer:
+    """`overrides` are valid ranking settings that beat the request's own, as headers do."""
+    question = _question(service, request)
+    settings = request.overrides() | dict(overrides or {})
+    found = [_ask(service, name, question, settings) for name in request.names()]
+
+    hits = {(at, hit.seq): hit for at, each in enumerate(found) for hit in each.search.hits}
+    baseline = {(at, seq): score for at, each in enumerate(found) for seq, score in each.search.window_only}
+    answer = _best({key: hit.score for key, hit in hits.items()}, request)
+    window_only = _best(baseline, request)
+    pushed_out, displacers = push_out(answer, window_only)
+
+    results = [_result(found[key[0]], hits[key]) for key in answer]
+    if request.passages or request.history:
+        _add_passages_and_history(service, request, found, dict(zip(answer, results, strict=True)), hits)
+    tokens = None
+    if request.max_tokens is not None:
+        results, tokens = pack(results, request.max_tokens)
+
+    service.metrics.count_recall(
+        found[0].search.ranking,
+        has_far_rows=any(each.search.has_far_rows for each in found),
+        votes_cast=[each.search.votes_cast for each in found],
+        winners=[result.votes for result in results],
+        pushed_out=len(pushed_out),
+        displacers=[hits[key].votes for key in displacers],
+    )
+    return Answer(
+        results,
+        make_recall_id((each.name, each.search.ranking, each.search.window_start) for each in found),
+        len(pushed_out),
+        {each.name: each.search.ranking for each in found},
+        degraded=["near", "far"] if question.probe is None else [],
+        tokens=tokens,
+        explanation=_explain(found, {key: baseline[key] for key in window_only}, pushed_out, displacers)
+        if request.explain
+        else None,
+    )
+
+
+def _question(service: Service, request: RecallRequest) -> Question:
+    started = perf_counter()
+    try:
+        probe = Probe.of(checked_query_vector(service.embedder, service.model, request))
+    except EmbedderUnavailableError as outage:
+        log.debug("answering from the lexical arm: %s", outage)
+        service.metrics.degraded.inc()
+        probe = None
+    if request.vector is None:
+        service.metrics.stage["embed"].observe(perf_counter() - started)
+    as_of = moments.now() if request.as_of is None else moments.from_datetime(request.as_of)
+    return Question(request, probe, as_of, service.model.floor)
+
+
+def _ask(service: Service, name: str, question: Question, settings: dict[str, Any]) -> _Found:
+    request, started, searching = question.request, perf_counter(), 0.0
+
+    def plan(index: NamespaceIndex, excluded: list[int]) -> Search:
+        nonlocal searching
+        searching -= perf_counter()
+        ranking = _resolve(service.ranking, index.head.settings.overrides() | settings)
+        searched = search(index, question, ranking, excluded, service.settings.full_scan_threshold)
+        searching += perf_counter()
+        return searched
+
+    ids = (request.exclude and request.exclude.ids) or ()
+    read = service.keeper.read(name, plan, paths=request.paths(), ids=ids)
+    service.metrics.stage["search"].observe(searching)
+    service.metrics.stage["load"].observe(perf_counter() - started - searching)
+    if read is None:
+        nothing = Search(_resolve(service.ranking, settings), [], [], (0, 0, 0), False, 0, {}, {})
+        return _Found(name, nothing, {})
+    return _Found(name, read.planned, read.rows, read.head)
+
+
+def _resolve(defaults: Ranking, overrides: dict[str, Any]) -> Ranking:
+    return defaults.model_copy(update=overrides) if overrides else defaults
+
+
+def _best(scores: dict[Key, float], request: RecallRequest) -> list[Key]:
+    """Merges the namespaces' answers. The sort is stable, so each keeps the order that fusion gave it."""
+    keys = sorted(scores, key=scores.__getitem__, reverse=True)[: request.limit]
+    return keys if request.min_score is None else [key for key in keys if scores[key] >= request.min_score]
+
+
+def _result(found: _Found, hit: Hit) -> Result:
+    result = Result(found.name, Placed(found.rows[hit.seq], hit.position), hit.score, hit.votes, hit.parts)
+    if hit.before or hit.after:
+        result.before = [Placed(found.rows[seq], position) for seq, position in hit.before]
+        result.after = [Placed(found.rows[seq], position) for seq, position in hit.after]
+    return result
+
+
+def _add_passages_and_history(
+    service: Service,
+    request: RecallRequest,
+    found: list[_Found],
+    results: dict[Key, Result],
+    hits: dict[Key, Hit],
+) -> None:
+    with service.store.read() as reader:
+        for at, each in enumerate(found):
+            own = {seq: result for (where, seq), result in results.items() if where == at}
+            if each.head is None or not own:
+                continue
+            if request.passages:
+                for seq, spans in reader.spans(each.head, list(own)).items():
+                    chunk = hits[at, seq].chunk
+                    if chunk is not None and chunk < len(spans) > 1:
+                        own[seq].passage = (spans[chunk][0], spans[chunk][1])
+            if request.history:
+                older = histories(reader, each.head, [result.placed.memory.id for result in own.values()])
+                for result in own.values():
+                    result.placed.history = older[result.placed.memory.id]
+
+
+def _explain(
+    found: list[_Found], window_only: dict[Key, float], pushed_out: list[Key], displacers: list[Key]
+) -> Explanation:
+    def scored(key: Key, score: float = 0.0) -> Scored:
+        return Scored(found[key[0]].name, found[key[0]].rows[key[1]].id, score)
+
+    lists = {
+        arm: [
+            scored((at, seq), score)
+            for at, each in enumerate(found)
+            for seq, score in each.search.lists.get(arm, ())
+        ]
+        for arm in ARMS
+    }
+    return Explanation(
+        {arm: sorted(listed, key=lambda row: row.score, reverse=True) for arm, listed in lists.items()},
+        [scored(key, score) for key, score in window_only.items()],
+        [scored(key).id for key in pushed_out],
+        [scored(key).id for key in displacers],
+        {name: cue for each in reversed(found) for name, cue in each.search.cues.items()},
+    )

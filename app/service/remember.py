@@ -1,0 +1,53 @@
+"""Storing and correcting memories. A write is durable, and visible to any recall, once it returns."""
+
+from collections.abc import Sequence
+
+from app.domain.memory import Draft, Patch, Placed
+from app.errors import NotFoundError
+from app.service.browse import get_memory
+from app.service.bulk import BatchReader, write_batch
+from app.service.parts import Service
+from app.service.revision import Incoming
+from app.service.scribe import Written
+
+
+def remember(service: Service, namespace: str, draft: Draft) -> tuple[Placed, bool]:
+    """The memory as stored, and whether its id is new."""
+    with service.keeper.writing() as token:
+        written = service.scribe.write(namespace, [Incoming(draft)], token, field="")
+        return _publish_one(service, written), written.created[0]
+
+
+def patch_memory(service: Service, namespace: str, id_: str, patch: Patch) -> Placed:
+    with service.keeper.writing() as token:
+        return _publish_one(service, service.scribe.patch(namespace, id_, patch, token))
+
+
+def remember_batch(service: Service, namespace: str, drafts: Sequence[Draft]) -> list[str]:
+    """All or nothing, oldest first."""
+    return remember_read(service, lambda: (namespace, [Incoming(draft) for draft in drafts]), bulk=False)[0]
+
+
+def remember_read(service: Service, read: BatchReader, *, bulk: bool) -> tuple[list[str], int]:
+    """Stores the batch that `read` gives, in another process if `bulk`. The ids, and how many were new."""
+    with service.keeper.writing() as token:
+        ids, created, change = (
+            service.bulk.write(read, token) if bulk else write_batch(service.scribe, read, token)
+        )
+        if change is not None:
+            service.keeper.publish(change)
+    service.metrics.rows_written.inc(len(ids))
+    return ids, created
+
+
+def _publish_one(service: Service, written: Written) -> Placed:
+    service.keeper.publish(written.change)
+    service.metrics.rows_written.inc()
+    [memory], parent = written.memories, written.change.parent
+    if memory.seq > parent.last_seq:
+        return Placed(memory, 0)
+    try:
+        return Placed(memory, get_memory(service, parent.name, memory.id).position)
+    except NotFoundError:
+        # It has expired or been deleted since.
+        return Placed(memory, None)

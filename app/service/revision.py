@@ -1,0 +1,187 @@
+"""What writing some memories does to a namespace. It runs while the namespace's row is locked."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from app.domain import moments
+from app.domain.embedded import Embedded
+from app.domain.faults import quoted
+from app.domain.fields import EMPTY_OBJECT
+from app.domain.memory import Draft, Memory, Patch
+from app.domain.namespace import Head
+from app.errors import ConflictError, InvalidInputError, NotFoundError
+from app.index.delta import Change, prepare
+from app.service.history import with_history
+from app.store.reader import Link
+from app.store.writer import Writer
+
+_RESET: dict[str, Any] = {"metadata": EMPTY_OBJECT, "kind": "memory", "pinned": False}
+
+
+@dataclass(slots=True)
+class Incoming:
+    """A draft on its way in."""
+
+    draft: Draft
+    embedded: Embedded | None = None
+    # From an export: its links are stored as they are and it gets no default lifetime.
+    restored: bool = False
+    superseded_by: str | None = None
+
+
+def not_found(namespace: str, id_: str) -> NotFoundError:
+    return NotFoundError(f"id: namespace {quoted(namespace)} has no memory {quoted(id_)}; check both")
+
+
+class Revision:
+    def __init__(self, writer: Writer, head: Head, ids: Iterable[str | None]) -> None:
+        """`ids` are all that it will write or supersede."""
+        self._writer, self._head, self._now = writer, head, moments.now()
+        rows = writer.whole_by_id(head, [id_ for id_ in set(ids) if id_ is not None])
+        # An expired memory is gone, swept or not: its id starts afresh.
+        expired = [
+            Link(row.seq, row.id, row.superseded_by, row.expires_at) for row in rows if row.expired(self._now)
+        ]
+        self._erased = with_history(writer, head, expired)
+        erased_ids = {row.id for row in self._erased}
+        self._stored = {row.id: row for row in rows if row.id not in erased_ids}
+        self._current = dict(self._stored)
+        self._last_seq = head.last_seq
+
+    def is_new(self, id_: str) -> bool:
+        return id_ not in self._stored
+
+    def put(self, incoming: Incoming, field: str = "supersedes") -> Memory:
+        draft = incoming.draft
+        id_ = draft.id or uuid.uuid4().hex
+        old = self._current.get(id_)
+        kept = old if old is not None and old.content == draft.content else None
+        memory = Memory(
+            kept.seq if kept else self._next_seq(),
+            id_,
+            draft.content,
+            draft.timestamp if draft.timestamp is not None else kept.timestamp if kept else self._now,
+            draft.metadata or EMPTY_OBJECT,
+            draft.conversation,
+            draft.speaker,
+            draft.kind or "memory",
+            bool(draft.pinned),
+            draft.supersedes,
+            (kept and kept.superseded_by) or incoming.superseded_by,
+            draft.expires_at,
+            default_expiry=False,
+            embedded=_vectors_for(kept, incoming.embedded),
+        )
+        if incoming.restored:
+            self._current[id_] = memory
+        else:
+            if draft.expires_at is None:
+                self._give_default_lifetime(memory, kept)
+            self._link(memory, old, field)
+        return memory
+
+    def patch(self, id_: str, patch: Patch, embedded: Embedded | None) -> Memory:
+        old = self._current.get(id_)
+        if old is None:
+            raise not_found(self._head.name, id_)
+        given = {name: getattr(patch, name) for name in patch.model_fields_set - {"vector"}}
+        reset = _RESET | {"timestamp": self._now}
+        memory = replace(
+            old, **{name: reset.get(name) if value is None else value for name, value in given.items()}
+        )
+        rewritten = memory.content != old.content
+        if rewritten:
+            memory.seq, memory.superseded_by = self._next_seq(), None
+        if rewritten or "vector" in patch.model_fields_set:
+            memory.embedded = _vectors_for(None if rewritten else old, embedded)
+        if "expires_at" in given:
+            memory.default_expiry = False
+        elif old.default_expiry or (old.pinned and not memory.pinned and old.expires_at is None):
+            self._give_default_lifetime(memory, None if rewritten else old)
+        self._link(memory, old, "supersedes")
+        return memory
+
+    def commit(self, token: int) -> Change:
+        """A revision that changes nothing leaves the head where it is."""
+        head, stored = self._head, self._stored
+        changed = [row for row in self._current.values() if not _same(row, stored.get(row.id))]
+        changed.sort(key=lambda row: row.seq)
+        replaced: list[Link | Memory] = [
+            *self._erased,
+            *(stored[row.id] for row in changed if row.id in stored),
+        ]
+        if not changed and not replaced:
+            return Change(head, head)
+        touched = [row.seq for row in replaced]
+        self._writer.delete(head, touched)
+        self._writer.insert(head, changed)
+        moved = self._writer.commit(
+            head,
+            self._now,
+            token=token,
+            appended=self._last_seq - head.last_seq,
+            touched=touched,
+            gained_rows=sum(not row.superseded_by for row in changed)
+            - sum(not row.superseded_by for row in replaced),
+        )
+        edited = [row for row in changed if row.seq <= head.last_seq and not row.superseded_by]
+        removed = list(set(touched) - {row.seq for row in edited})
+        appended = [row for row in changed if row.seq > head.last_seq]
+        return Change(head, moved, removed, [prepare(edited)], [prepare(appended)])
+
+    def _next_seq(self) -> int:
+        self._last_seq += 1
+        return self._last_seq
+
+    def _give_default_lifetime(self, memory: Memory, kept: Memory | None) -> None:
+        """A pinned memory has none, and a retry keeps the one that it was given."""
+        days = self._head.settings.lifetime_days
+        if memory.pinned:
+            memory.expires_at = None
+        elif kept and (kept.default_expiry or (kept.expires_at is None and not kept.pinned)):
+            memory.expires_at = kept.expires_at
+        else:
+            memory.expires_at = None if days is None else self._now + round(days * moments.DAY)
+        memory.default_expiry = memory.expires_at is not None
+
+    def _link(self, memory: Memory, old: Memory | None, field: str) -> None:
+        """Stores it, and retires the memory that it newly supersedes."""
+        target_id = memory.supersedes
+        if target_id is not None and (old is None or old.supersedes != target_id):
+            target = self._current.get(target_id)
+            if target_id == memory.id:
+                raise InvalidInputError(
+                    f"{field}: a memory cannot supersede itself; give it an id of its own"
+                )
+            if target is None:
+                raise InvalidInputError(
+                    f"{field}: namespace {quoted(self._head.name)} has no memory {quoted(target_id)}; "
+                    "name one that exists, or leave the field out"
+                )
+            for retired in (memory, target):
+                if retired.superseded_by not in (None, memory.id):
+                    raise ConflictError(
+                        f"{field}: {quoted(retired.id)} is already superseded by "
+                        f"{quoted(retired.superseded_by or '')}; correct that memory instead"
+                    )
+            self._current[target_id] = replace(target, superseded_by=memory.id)
+        self._current[memory.id] = memory
+
+
+def _vectors_for(kept: Memory | None, embedded: Embedded | None) -> Embedded:
+    """Unchanged content keeps its own embedding: an embedder need not give the same digits twice."""
+    assert embedded is not None
+    if kept is not None and not embedded.supplied and not kept.embedding().supplied:
+        return kept.embedding()
+    return embedded
+
+
+def _same(row: Memory, stored: Memory | None) -> bool:
+    if stored is None or row != stored:
+        return False
+    new, old = row.embedding(), stored.embedding()
+    return new is old or (new.supplied == old.supplied and np.array_equal(new.vectors, old.vectors))

@@ -1,0 +1,77 @@
+"""Embeds memories and commits them. It needs no index, so a bulk write can run it in another process."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from app.domain.embedded import ModelIdentity
+from app.domain.memory import Memory, Patch
+from app.embedding.base import Embedder
+from app.errors import ConflictError
+from app.index.delta import Change
+from app.service.revision import Incoming, Revision, not_found
+from app.service.vectors import embedded_passages, require_model, supplied
+from app.store.database import Store
+
+
+@dataclass(slots=True)
+class Written:
+    change: Change
+    memories: list[Memory]
+    created: list[bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Scribe:
+    store: Store
+    embedder: Embedder
+    model: ModelIdentity
+
+    def write(
+        self, namespace: str, batch: Sequence[Incoming], token: int, field: str = "memories[{}]."
+    ) -> Written:
+        """All or nothing. `field` words a fault's place in the batch."""
+        for at, each in enumerate(batch):
+            if each.embedded is None and each.draft.vector is not None:
+                each.embedded = supplied(each.draft.vector, self.model, field.format(at) + "vector")
+        # Before the lock is taken: embedding may be slow, or fail.
+        waiting = [each for each in batch if each.embedded is None]
+        texts = [each.draft.content for each in waiting]
+        for each, embedded in zip(waiting, embedded_passages(self.embedder, self.model, texts), strict=True):
+            each.embedded = embedded
+
+        with self.store.write() as writer:
+            head = writer.lock_or_create(namespace)
+            require_model(head.model, self.model)
+            revision = Revision(
+                writer, head, (id_ for each in batch for id_ in (each.draft.id, each.draft.supersedes))
+            )
+            memories = [revision.put(each, field.format(at) + "supersedes") for at, each in enumerate(batch)]
+            return Written(revision.commit(token), memories, [revision.is_new(row.id) for row in memories])
+
+    def patch(self, namespace: str, id_: str, patch: Patch, token: int) -> Written:
+        content = patch.content
+        if content is None and patch.vector is None and "vector" in patch.model_fields_set:
+            content = self._stored_content(namespace, id_)
+        embedded = None
+        if patch.vector is not None:
+            embedded = supplied(patch.vector, self.model)
+        elif content is not None:
+            [embedded] = embedded_passages(self.embedder, self.model, [content])
+
+        with self.store.write() as writer:
+            if (head := writer.lock(namespace)) is None:
+                raise not_found(namespace, id_)
+            require_model(head.model, self.model)
+            revision = Revision(writer, head, (id_, patch.supersedes))
+            memory = revision.patch(id_, patch, embedded)
+            if content is not None and memory.content != content:
+                raise ConflictError("vector: the content changed while it was being embedded; try again")
+            return Written(revision.commit(token), [memory], [False])
+
+    def _stored_content(self, namespace: str, id_: str) -> str:
+        with self.store.read() as reader:
+            head = reader.head(namespace)
+            rows = reader.whole_by_id(head, [id_]) if head else []
+        if not rows:
+            raise not_found(namespace, id_)
+        return rows[0].content

@@ -1,0 +1,83 @@
+"""The background thread that makes forgetting final: in the database, in memory and in snapshots."""
+
+import logging
+import threading
+import time
+
+from app.domain import moments
+from app.errors import NearfarError
+from app.index.upkeep import erasure_due
+from app.service.forget import forget_expired
+from app.service.parts import Service
+
+log = logging.getLogger("nearfar.upkeep")
+
+# An index or snapshot that is further behind than this is rebuilt instead of caught up.
+COMMITS_KEPT = 30 * moments.DAY
+
+
+def sweep(service: Service) -> None:
+    now = moments.now()
+    with service.store.read() as reader:
+        names = reader.namespaces_with_expired_rows(now)
+    for name in names:
+        forget_expired(service, name)
+    with service.store.write() as writer:
+        writer.forget_commits(before=now - COMMITS_KEPT)
+    service.store.erase_leftovers()
+    _sweep_snapshots(service)
+    for index in service.keeper.residents.all():
+        if erasure_due(index, service.caretaker.policy(index)):
+            service.keeper.changed.add(index.head.name)
+
+
+def _sweep_snapshots(service: Service) -> None:
+    """Another replica may have deleted what a snapshot here still holds."""
+    keeper = service.keeper
+    for manifest in keeper.snapshots.manifests():
+        name = manifest.namespace
+        with service.store.read() as reader:
+            head = reader.head(name)
+        if head is None:
+            keeper.forget(name)
+        elif (index := keeper.residents.peek(name)) is not None:
+            if index.head.token != head.token:
+                keeper.refresh(name)
+        elif (
+            manifest.stale_since is not None
+            or head.id != manifest.commit["id"]
+            or head.last_edit > manifest.commit["version"]
+        ) and time.time() - (
+            manifest.stale_since or manifest.saved_at
+        ) > service.settings.erase_within_seconds / 2:
+            keeper.snapshots.remove(name)
+
+
+class Sweeper:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="sweep", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _run(self) -> None:
+        period = self._service.settings.sweep_seconds
+        due = time.monotonic() + period
+        while not self._stopping.wait(min(period, 1.0)):
+            self._service.bulk.stop(only_if_idle=True)
+            if time.monotonic() < due:
+                continue
+            try:
+                sweep(self._service)
+            except (NearfarError, OSError) as error:
+                log.warning("the sweep will be tried again: %s", error)
+            except Exception:
+                log.exception("the sweep failed")
+            due = time.monotonic() + period

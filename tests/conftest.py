@@ -1,0 +1,69 @@
+"""Real parts: both stores, the real model, and the whole application behind an HTTP client."""
+
+import os
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from app.main import open_store
+from app.settings import Settings
+from tests.harness import Running
+from tests.servers import Postgres
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_configure():
+    for name in [name for name in os.environ if name.startswith("NEARFAR_")]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres(fsync=False) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def migrated_template(postgres):
+    url = postgres.create_database()
+    with open_store(Settings(database_url=url)):
+        return url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_settings(request, tmp_path):
+    """The settings of an empty store of each kind."""
+    settings = {"data_dir": tmp_path / "data"}
+    if request.param == "sqlite":
+        yield settings
+        return
+    server = request.getfixturevalue("postgres")
+    url = server.create_database(template=request.getfixturevalue("migrated_template"))
+    yield settings | {"database_url": url}
+    server.drop_database(url)
+
+
+def starter(defaults):
+    started = []
+
+    def start(**settings):
+        started.append(Running(**(defaults | settings)))
+        return started[-1]
+
+    yield start
+    for running in started:
+        running.stop()
+
+
+@pytest.fixture
+def start(store_settings):
+    """`start(**settings)` runs the service on each store in turn. A second call is a second replica."""
+    yield from starter(store_settings)
+
+
+@pytest.fixture
+def start_embedded(tmp_path):
+    """The same on SQLite alone, for tests that the store has no part in."""
+    yield from starter({"data_dir": tmp_path / "data"})
