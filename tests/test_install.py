@@ -1,0 +1,61 @@
+"""Installed from a wheel or a git URL, the service runs with no checkout in sight."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.servers import Server
+
+ROOT = Path(__file__).parents[1]
+UV = shutil.which("uv", path=ROOT / ".tools" / "bin") or "uv"
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of what a build reads, uncommitted changes included."""
+    copy = tmp_path / "source"
+    for folder in ("app", "migrations"):
+        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("pyproject.toml", "uv.lock", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / file, copy)
+    return copy
+
+
+def as_wheel(source):
+    run(UV, "build", "--out-dir", source.parent / "dist", cwd=source)
+    (wheel,) = (source.parent / "dist").glob("*.whl")
+    return wheel
+
+
+def as_git_url(source):
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for command in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "Snapshot"]):
+        run(*git, *command, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [as_wheel, as_git_url])
+def test_an_installed_service_stores_and_recalls(package, source, tmp_path):
+    run(UV, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
+    # As for a user, the libraries are the newest that pyproject.toml allows, not the locked ones.
+    run(UV, "pip", "install", "--python", "venv", package(source), cwd=tmp_path)
+    shutil.rmtree(source)
+
+    with (
+        Server(program=[tmp_path / "venv" / "bin" / "nearfar"]) as server,
+        httpx.Client(base_url=server.url, timeout=60, trust_env=False) as client,
+    ):
+        for content in ("My dog is called Biscuit.", "The invoice is due on Friday."):
+            assert client.post("/memories", json={"content": content}).status_code == 201
+        best = client.post("/recall", json={"query": "pet name"}).json()["results"][0]
+        assert best["content"] == "My dog is called Biscuit."
+        assert client.get("/docs").status_code == 200
