@@ -12,8 +12,8 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser(
         "reembed",
         help="move the database to another embedding model",
-        description="Embed every memory again with the model that NEARFAR_EMBEDDING_* names. Servers of the old "
-        "model keep working until the last step. If it is stopped, run it again to go on.",
+        description="Embed every memory again with the model that NEARFAR_EMBEDDING_* names. Servers of "
+        "the old model keep working until the last step. If it is stopped, run it again to go on.",
     )
     parser.add_argument(
         "--replace-supplied",
