@@ -10,7 +10,7 @@ import xxhash
 
 from app.errors import ConfigurationError
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("nearfar.embedding")
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
