@@ -29,12 +29,10 @@ def run(plan: Plan, result: Result) -> None:
             systems.append(PEERS[name](stack))
             load(plan, result, systems[-1])
         ours.recalls(WARM_UP, vector=None)  # so that the embedder counts in its memory
-        for system in systems:
-            system.rest()
+        ours.rest()
         replies = one_client(plan, result, ours, systems)
         many_clients(result, ours, systems)
         for system in systems:
-            system.rest()
             result.record("Memory at rest", system.name, system.memory())
         quality(plan, result, ours, replies)
     result.notes += [system.note for system in systems]
@@ -47,6 +45,7 @@ def load(plan: Plan, result: Result, system: System) -> None:
     started = time.perf_counter()
     system.finish_index()
     indexed = written + time.perf_counter() - started
+    system.idle()
     result.record(
         "Load", system.name, {"rows/s": plan.rows / written, "written s": written, "indexed s": indexed}
     )

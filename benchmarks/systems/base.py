@@ -45,7 +45,7 @@ class System(ABC):
     def nearest(self, query: Query) -> list[str] | None:
         """The best `LIMIT` ids by vector alone; None where that cannot be asked."""
 
-    def rest(self) -> None:
+    def idle(self) -> None:
         wait_until_idle(self.server.pid)
 
     def memory(self) -> dict[str, float]:

@@ -44,9 +44,6 @@ class Nearfar(System):
     def finish_index(self, namespace: str = NAMESPACE) -> None:
         wait_until(lambda: not self.describe(namespace)["pending"], "the graph")
 
-    def idle(self) -> None:
-        super().rest()
-
     def rest(self) -> None:
         """Idle, and the workers that store batches have left."""
         self.idle()
