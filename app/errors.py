@@ -25,6 +25,10 @@ class NotFoundError(NearfarError):
     status = 404
 
 
+class TooSlowError(NearfarError):
+    status = 408
+
+
 class ConflictError(NearfarError):
     """The input is well formed but contradicts what is stored."""
 
@@ -47,6 +51,12 @@ class UnavailableError(NearfarError):
     def __init__(self, message: str, retry_after: int = 1) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class TooManyRequestsError(UnavailableError):
+    """This caller, rather than the service, is over its share."""
+
+    status = 429
 
 
 class StoreUnavailableError(UnavailableError):

@@ -11,6 +11,7 @@ from app.metrics import Metrics, w_step
 from app.service.bulk import BulkWriters
 from app.service.caretaker import Caretaker
 from app.service.keeper import Keeper
+from app.service.keys import register_admin_key
 from app.service.parts import Service
 from app.service.residents import Residents
 from app.service.scribe import Scribe
@@ -38,6 +39,8 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
         embedder = create_embedder(settings)
         closing.callback(embedder.close)
         store = closing.enter_context(open_store(settings))
+        if settings.admin_key_file:
+            register_admin_key(store, settings.admin_key_file)
         model = agree_on_model(store, embedder, settings)
 
         metrics = Metrics()

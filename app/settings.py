@@ -52,6 +52,10 @@ class Settings(BaseSettings, Ranking):
     sweep_seconds: float = Field(60, gt=0)
 
     max_body_bytes: int = Field(32 * 2**20, ge=1024)
+    max_bytes_in_flight: int = Field(128 * 2**20, ge=1024)
+    max_requests_in_flight: int = Field(1024, ge=2)
+    client_timeout_seconds: float = Field(30, gt=0, le=3600)
+    admin_key_file: Path | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @field_validator("data_dir")

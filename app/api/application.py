@@ -7,10 +7,11 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from app.api.context import Lanes
+from app.api.guard import Guard
 from app.api.observe import Observe
 from app.api.openapi import add_schemas
 from app.api.problems import handle_errors
-from app.api.routes import health, memories, namespaces, recall
+from app.api.routes import health, keys, memories, namespaces, recall
 from app.service.parts import Service
 
 
@@ -31,9 +32,11 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for routes in (recall, memories, namespaces, health):
+    for routes in (recall, memories, namespaces, keys, health):
         app.include_router(routes.router)
     handle_errors(app)
     add_schemas(app)
+    # The last one added is the first to see a request.
+    app.add_middleware(Guard, service=service)
     app.add_middleware(Observe, metrics=service.metrics)
     return app

@@ -11,7 +11,9 @@ from contextlib import AbstractContextManager
 import uvicorn
 
 from app.api.application import create_app
+from app.api.guard import is_loopback
 from app.errors import ConfigurationError
+from app.service.keys import has_live_key
 from app.service.parts import Service
 from app.settings import Settings
 
@@ -27,6 +29,7 @@ def serve(settings: Settings, open_service: Callable[[Settings], AbstractContext
     logging.getLogger("nearfar").setLevel(settings.log_level.upper())
     sys.setswitchinterval(_SWITCH_SECONDS)
     with _bind(settings.host, settings.port) as listener, open_service(settings) as service:
+        _require_keys_to_be_exposed(service)
         service.embedder.warm()
         config = uvicorn.Config(
             create_app(service),
@@ -50,6 +53,15 @@ def serve(settings: Settings, open_service: Callable[[Settings], AbstractContext
             service.store.location,
         )
         uvicorn.Server(config).run([listener])
+
+
+def _require_keys_to_be_exposed(service: Service) -> None:
+    host = service.settings.host
+    if not is_loopback(host) and not has_live_key(service.store):
+        raise ConfigurationError(
+            f"NEARFAR_HOST: other machines could reach {host}, and there is no key; make one with "
+            "`nearfar keys create --admin`, set NEARFAR_ADMIN_KEY_FILE, or listen on 127.0.0.1"
+        )
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -22,6 +22,8 @@ class Grant:
 class Access:
     grants: tuple[Grant, ...]
     admin: bool = False
+    # Of the key that was shown, if one was. It is no secret.
+    key_id: str | None = None
 
     def require(self, namespace: str, *, write: bool = False) -> None:
         """The refusal is the same whether or not the namespace exists."""
@@ -31,5 +33,10 @@ class Access:
                 f"namespace: this key may not {action} {quoted(namespace)}; use one that is granted it"
             )
 
+    def require_admin(self) -> None:
+        if not self.admin:
+            raise ForbiddenError("Authorization: this call needs an admin key; use one")
 
+
+NO_ACCESS = Access(())
 FULL_ACCESS = Access((Grant("", prefix=True, write=True),), admin=True)

@@ -116,3 +116,17 @@ commits = Table(
     Column("committed_at", BigInteger, nullable=False),
     Index("commits_by_time", "committed_at"),
 )
+
+# A revoked key stays, so that a service that has ever had a key never serves without one.
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", ExactText, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("admin", Boolean, nullable=False),
+    # JSON: a list of `Grant`s.
+    Column("grants", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("revoked_at", BigInteger),
+)

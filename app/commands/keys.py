@@ -1,0 +1,121 @@
+"""`nearfar keys`."""
+
+import argparse
+import sys
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from app.commands import Commands
+from app.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from app.domain.keys import Key
+    from app.store.database import Store
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "keys",
+        help="create, list and revoke keys",
+        description="Manage keys in the database that the settings name. No server need be running.",
+    )
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    creating = actions.add_parser(
+        "create",
+        help="make a key and print it",
+        description="Make a key and print it, this once. From the first key on, every call needs one.",
+    )
+    creating.add_argument("--name", default="", help="a note of who holds it")
+    creating.add_argument("--admin", action="store_true", help="may manage keys and write every namespace")
+    for access, meaning in (("read", "read"), ("write", "write and read")):
+        creating.add_argument(
+            f"--{access}",
+            action="append",
+            default=[],
+            metavar="NAMESPACE|'PREFIX*'",
+            help=f"may {meaning} this namespace, or all with this prefix; may be repeated",
+        )
+    creating.set_defaults(run=create)
+
+    actions.add_parser("list", help="show every key's id, name and grants").set_defaults(run=show)
+
+    revoking = actions.add_parser("revoke", help="stop a key from working")
+    revoking.add_argument("id", help="as `nearfar keys list` shows it")
+    revoking.set_defaults(run=revoke)
+
+
+def create(arguments: argparse.Namespace) -> None:
+    from pydantic import ValidationError
+
+    from app.domain.faults import describe
+    from app.domain.keys import KeyRequest
+    from app.service.keys import create_key
+
+    grants = [
+        {"access": access} | ({"prefix": pattern[:-1]} if pattern.endswith("*") else {"namespace": pattern})
+        for access in ("read", "write")
+        for pattern in getattr(arguments, access)
+    ]
+    if arguments.admin == bool(grants):
+        raise InvalidInputError(
+            "say what the key may do: either --admin, or --read and --write (--write '*' is every namespace)"
+        )
+    try:
+        asked = KeyRequest.model_validate(
+            {"name": arguments.name, "admin": arguments.admin, "grants": grants}
+        )
+    except ValidationError as error:
+        message = describe(error, name=lambda location: "--name" if "name" in location else "--read, --write")
+        raise InvalidInputError(message) from None
+    with _store() as store:
+        key, secret = create_key(store, asked)
+    print(secret)
+    print(f"Created key {key.id} in {store.location}. It is not shown again.", file=sys.stderr)
+
+
+def show(arguments: argparse.Namespace) -> None:
+    from app.service.keys import list_keys
+
+    with _store() as store:
+        rows = [_row(key) for key in list_keys(store)]
+    if not rows:
+        print(f"{store.location} holds no keys, so the service answers on loopback only.", file=sys.stderr)
+        return
+    rows.insert(0, ("ID", "CREATED", "STATE", "NAME", "MAY"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _row(key: "Key") -> tuple[str, ...]:
+    from app.domain.moments import to_datetime
+
+    grants = (
+        f"{'write' if grant.write else 'read'} {grant.namespace!r}{'*' * grant.prefix}"
+        for grant in key.grants
+    )
+    return (
+        key.id,
+        f"{to_datetime(key.created_at):%Y-%m-%dT%H:%MZ}",
+        "live" if key.revoked_at is None else "revoked",
+        key.name if key.name.isprintable() else repr(key.name),
+        "admin" if key.admin else ", ".join(grants),
+    )
+
+
+def revoke(arguments: argparse.Namespace) -> None:
+    from app.service.keys import has_live_key, revoke_key
+
+    with _store() as store:
+        revoke_key(store, arguments.id)
+        print(f"Revoked key {arguments.id}.")
+        if not has_live_key(store):
+            print("No live key is left: every call is refused until you create one.", file=sys.stderr)
+
+
+def _store() -> "AbstractContextManager[Store]":
+    from app.main import open_store
+    from app.settings import load_settings
+
+    return open_store(load_settings())
