@@ -1,8 +1,10 @@
 """Text to terms, the same way for memories and queries. A term is known by a 64-bit hash of its spelling."""
 
+import re
 import threading
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 import regex
@@ -11,9 +13,10 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 # Raise the number whenever the same text would give other terms or columns: snapshots are then rebuilt.
-ANALYSIS_VERSION = f"1/{Stemmer.version()}/{unicodedata.unidata_version}"
+ANALYSIS_VERSION = f"2/{Stemmer.version()}/{unicodedata.unidata_version}"
 
 Terms = NDArray[np.uint64]
+Read = TypeVar("Read")
 
 STOP_WORDS = frozenset(
     """a about above after again against all am an and any are as at be because been before being below
@@ -32,6 +35,10 @@ _WORD = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACE
 _PIECE = regex.compile(rf"([[{_UNSPACED}]--\p{{P}}]+)|({_WORD}(?:[-_./:@']++{_WORD})*+)", regex.V1)
 _JOINER = regex.compile(r"[-_./:@]+")
 _IDENTIFIER = regex.compile(r"[\d_@]|\w\.\w")
+# These look like identifiers but name no one thing: "10-year-old", "100mb", "19.99", "10:30", dates, "u.s.a".
+_EVERYDAY = re.compile(r"[\d:/-]+(?:\.\d+)?(?:[a-z][a-z-]*)?|(?:[a-z]\.)+[a-z]|.{,4}")
+_MAY_HOLD_IDENTIFIER = re.compile(r"[\d_@]|\.\w")
+_ANY_UNSPACED = regex.compile(f"[{_UNSPACED}]")
 _CLITIC = regex.compile(r"'(?:s|m|d|re|ve|ll)$")
 _MEANS_ALONE = regex.compile(f"[{_SINGLES}]")
 # Marks are dropped only where people leave them out; in Thai, Hindi or kana they make another word.
@@ -73,22 +80,29 @@ def _grams(run: str) -> Iterator[str]:
     yield from map(str.__add__, run, run[1:])
 
 
-class _TermsOfTokens(dict[str, bytes]):
+class TokenCache(dict[str, Read]):
     """What lies between spaces recurs, so most of a text is analysed by look-up."""
 
     _MOST = 40_000
     _LONGEST = 24
 
-    def __missing__(self, token: str) -> bytes:
-        terms = b"".join([xxh3_64_digest(spelling.encode()) for spelling in spellings(token)])
+    def __init__(self, read: Callable[[str], Read]) -> None:
+        self._read = read
+
+    def __missing__(self, token: str) -> Read:
+        found = self._read(token)
         if len(token) <= self._LONGEST:
             if len(self) >= self._MOST:
                 self.clear()
-            self[token] = terms
-        return terms
+            self[token] = found
+        return found
 
 
-_terms_of_token = _TermsOfTokens().__getitem__
+def _hashed(spelt: Iterable[str]) -> bytes:
+    return b"".join([xxh3_64_digest(spelling.encode()) for spelling in spelt])
+
+
+_terms_of_token = TokenCache(lambda token: _hashed(spellings(token))).__getitem__
 
 
 def _packed(text: str) -> bytes:
@@ -105,6 +119,28 @@ def terms_of_each(texts: Sequence[str]) -> tuple[Terms, NDArray[np.int32]]:
     packed = [_packed(text) for text in texts]
     lengths = np.fromiter(map(len, packed), np.int32, len(packed)) // 8
     return np.frombuffer(b"".join(packed), np.uint64), lengths
+
+
+def identifiers(text: str) -> Terms:
+    """The distinct terms that stand for a code, a file name or an address."""
+    found = [
+        spelling
+        for token in (text.split() if _MAY_HOLD_IDENTIFIER.search(text) else ())
+        if _MAY_HOLD_IDENTIFIER.search(token)
+        for spelling in _whole_identifiers(token)
+    ]
+    return np.frombuffer(_hashed(dict.fromkeys(found)), np.uint64)
+
+
+def _whole_identifiers(token: str) -> Iterator[str]:
+    for _, joined in _PIECE.findall(fold(token)):
+        if _IDENTIFIER.search(joined) and not _EVERYDAY.fullmatch(whole := next(spellings(joined), "")):
+            yield whole
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether it starts in a script whose words, or their endings, are not set off by spaces."""
+    return bool(_ANY_UNSPACED.match(text))
 
 
 def label_hash(label: str | None) -> int:

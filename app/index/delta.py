@@ -12,6 +12,7 @@ from app.domain.namespace import Head
 from app.index.analysis import label_hash, terms_of_each
 from app.index.postings import Postings, invert
 from app.index.rows import NEVER
+from app.index.traits import traits_of_each
 from app.index.vectors import Halves, to_unit
 
 
@@ -31,10 +32,12 @@ def prepare(rows: Sequence[Memory]) -> Delta | None:
     rows = [row for row in rows if row.superseded_by is None]
     if not rows:
         return None
-    terms, lengths = terms_of_each([row.content for row in rows])
+    texts = [row.content for row in rows]
+    terms, lengths = terms_of_each(texts)
     vectors = [row.embedding().vectors for row in rows]
     columns, speakers = columns_of(rows)
     columns["length"] = lengths.astype(np.float32)
+    columns["traits"] = traits_of_each(texts)
     return Delta(
         columns,
         speakers,

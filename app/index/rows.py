@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from app.domain.listed import NO_SLOTS, Mask, Slots, distinct
 from app.index.arrays import locate, with_room
+from app.index.speakers import Names
 
 NEVER = np.iinfo(np.int64).max
 NO_TURN = -1
@@ -22,6 +23,7 @@ _COLUMNS = {
     "conversation": np.uint64,
     "speaker": np.uint64,
     "length": np.float32,
+    "traits": np.uint8,
     "pinned": np.bool_,
     "episode": np.bool_,
     "alive": np.bool_,
@@ -47,6 +49,7 @@ class Rows:
     speaker: NDArray[np.uint64]
     # In terms.
     length: NDArray[np.float32]
+    traits: NDArray[np.uint8]
     pinned: Mask
     episode: Mask
     alive: Mask
@@ -73,6 +76,7 @@ class Rows:
         self.speakers: Counter[int] = Counter()
         self._count_in(alive.nonzero()[0])
         self.speaker_names = {code: self.speaker_names[code] for code in self.speakers}
+        self.names = Names(self.speaker_names)
         last = (
             alive & (self.following[: self.count] == NO_TURN) & (self.conversation[: self.count] != 0)
         ).nonzero()[0]
@@ -89,7 +93,7 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        return 56 * len(self.seq) + 110 * len(self._last_turn) + 250 * len(self.speaker_names)
+        return 57 * len(self.seq) + 110 * len(self._last_turn) + 700 * len(self.speaker_names)
 
     def slots_of(self, seqs: NDArray[np.int64]) -> Slots:
         """The slots of those that are live here."""
@@ -129,7 +133,7 @@ class Rows:
             column[start:end] = fresh.get(name, 0)
             setattr(self, name, column)
         self.count = end
-        self.speaker_names |= names
+        self._learn(names)
         self._count_in(np.arange(start, end))
         for slot, conversation in enumerate(columns["conversation"].tolist(), start):
             if conversation:
@@ -144,7 +148,7 @@ class Rows:
         self._count_out(slots)
         for name, values in columns.items():
             getattr(self, name)[slots] = values
-        self.speaker_names |= names
+        self._learn(names)
         self._count_in(slots)
         if len(conversations):
             self._relink(conversations, slots[moved])
@@ -186,6 +190,10 @@ class Rows:
         self.previous, self.following = links[self.previous], links[self.following]
         self.count = len(kept)
         self._derive()
+
+    def _learn(self, names: dict[int, str]) -> None:
+        self.names.add({code: name for code, name in names.items() if code not in self.speaker_names})
+        self.speaker_names |= names
 
     def _set_dead(self, dead: Slots) -> None:
         self._dead = dead

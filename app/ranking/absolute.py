@@ -1,6 +1,6 @@
-"""The fusion whose scores are on one scale: p * (0.4 * max(cosine, 0) + 0.6 * L).
+"""The fusion whose scores are on one scale: p * (0.4 * max(cosine, 0) + 0.6 * L + signals).
 
-Both signals are known for every candidate, whichever arm listed it, so a far row wins only when it is 1/p
+All are known for every candidate, whichever arm listed it, so a far row wins only when it is 1/p
 times as good. Ties go to the newer row.
 """
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from app.domain.listed import Listed, Mask, Scores, Slots, best_first
 from app.domain.ranking import Arm, Ranking
 from app.ranking.fused import Fused, Pricing
+from app.ranking.signals import Asked, Evidence, weigh
 
 # How many rows each arm lists, unless `limit` is more.
 LIST_LENGTH = 50
@@ -30,6 +31,8 @@ class Candidates:
     cosine: Scores
     # BM25 over the summed idf of the query's terms.
     lexical: Scores
+    asked: Asked
+    evidence: Evidence
 
 
 def fuse_absolute(
@@ -42,12 +45,17 @@ def fuse_absolute(
     explain: bool,
 ) -> Fused:
     slots = candidates.slots
-    parts = {
-        "cosine": COSINE_WEIGHT * np.maximum(candidates.cosine, 0),
+    cosine = np.maximum(candidates.cosine, 0, dtype=np.float64)
+    parts: dict[str, Scores] = {
+        "cosine": COSINE_WEIGHT * cosine,
         "lexical": LEXICAL_WEIGHT * candidates.lexical,
-        "prior": pricing.prior(slots),
     }
-    scores = (parts["cosine"] + parts["lexical"]) * parts["prior"]
+    match = parts["cosine"] + parts["lexical"]
+    relevance, signals = weigh(
+        match, cosine, candidates.far, candidates.asked, candidates.evidence, explain=explain
+    )
+    parts |= signals | {"prior": pricing.prior(slots)}
+    scores = relevance * parts["prior"]
     if pricing.penalty:
         parts["episode_penalty"] = pricing.penalty(slots)
         scores *= parts["episode_penalty"]

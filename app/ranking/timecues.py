@@ -29,6 +29,8 @@ class TimeCue:
     text: str
     start: float
     end: float
+    # Counted back from now, so the same words in an older memory meant another time.
+    relative: bool
 
 
 def find_cues(query: str, *, now: float, zone: tzinfo) -> tuple[TimeCue, ...]:
@@ -69,7 +71,7 @@ def _cue(found: re.Match[str], read: Reader, now: float, zone: tzinfo) -> TimeCu
         start, end = (datetime.combine(day, time(), zone).timestamp() for day in (first, after))
     except (ValueError, OverflowError):  # 30 February, or off either end of the calendar.
         return None
-    return TimeCue(found[0], start, end)
+    return TimeCue(found[0], start, end, relative=read in (_period, _ago, _trailing))
 
 
 def _months(year: int, month: int, count: int = 1) -> Days:

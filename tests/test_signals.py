@@ -1,0 +1,319 @@
+"""The signals of `absolute`, through the service: what each does, and the promises that all keep."""
+
+import random
+
+import pytest
+
+from app.index import analysis
+from app.index.speakers import Names
+from app.ranking.signals_wording import read_wording
+from tests.harness import OWN_VECTORS, Running, axis, ids, vectors
+
+NOW = "2024-05-15T12:00:00Z"
+MULTIPLIERS = ("prior", "episode_penalty")
+
+
+@pytest.fixture(scope="module")
+def with_model(tmp_path_factory):
+    running = Running(data_dir=tmp_path_factory.mktemp("signals"))
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def memory(with_model, request):
+    """Stores rows in a namespace of the test's own, and gives a way to recall from it."""
+
+    def store(*rows):
+        with_model.load([{"id": str(at)} | row for at, row in enumerate(rows)], namespace=request.node.name)
+        return lambda query, **fields: with_model.recall(
+            query, namespace=request.node.name, **({"as_of": NOW, "explain": True} | fields)
+        )
+
+    return store
+
+
+def note(content, day="2024-01-10", **fields):
+    return {"content": content, "timestamp": f"{day}T09:00:00Z", **fields}
+
+
+def dialogue(*contents, name="chat", speakers=("Ana", "Ben"), **fields):
+    return [
+        note(content, conversation=name, speaker=speakers[at % len(speakers)], **fields)
+        for at, content in enumerate(contents)
+    ]
+
+
+def scores(answer):
+    return {result["id"]: result["score"] for result in answer["results"]}
+
+
+def parts(answer, id_):
+    return next(result["explain"] for result in answer["results"] if result["id"] == id_)
+
+
+def test_plain_notes_of_one_day_score_by_the_bare_formula(memory):
+    recall = memory(
+        note("I paid 40 euros for the boiler check"), note("Is the boiler old?"), note("Buy limes")
+    )
+    results = recall("When did I have my boiler checked?")["results"]
+    assert len(results) == 3
+    for result in results:
+        assert result["score"] == pytest.approx(result["explain"]["cosine"] + result["explain"]["lexical"])
+
+
+def test_an_answer_gains_from_the_question_before_it(memory):
+    answer = "Biscuit, and he is a menace."
+    recall = memory(
+        *dialogue("What is your dog called?", answer), *dialogue("Any news?", answer, name="other")
+    )
+    found = recall("name of the dog")
+    assert ids(found)[:2] == ["0", "1"]
+    assert parts(found, "1")["neighbors"] > 0.05 > parts(found, "3")["neighbors"]
+
+
+def test_a_turn_gains_from_the_best_of_its_conversation(memory):
+    aside = "The seats were dreadful."
+    trip = dialogue("We took the night train to Vienna.", "Hm.", aside, speakers=["Ana"])
+    recall = memory(*trip, *dialogue("We saw a film.", "Hm.", aside, name="other", speakers=["Ana"]))
+    found = scores(recall("night train seats"))
+    assert found["2"] > found["5"]
+
+
+def test_a_turn_that_no_arm_listed_enters_with_no_votes_if_it_passes_the_filter(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    question, answer = dialogue("Which ferry goes to Hydra?", "The blue one.")
+    filler = [note(f"filler {n}", vector=axis(0.01, 1)) for n in range(80)]
+    service.load([question | {"vector": axis(1)}, answer | {"id": "answer", "vector": axis(-1)}, *filler])
+    second = service.recall("ferry to Hydra", vector=axis(1))["results"][1]
+    assert (second["id"], second["votes"]) == ("answer", [])
+    assert "answer" not in ids(service.recall("ferry to Hydra", vector=axis(1), exclude={"ids": ["answer"]}))
+
+
+@pytest.mark.parametrize(
+    ("speakers", "query"),
+    [
+        (("Ana Lopez", "Ben"), "what does ana think of Lisbon"),
+        (("Will", "May"), "What did Will think of Lisbon?"),
+        (("田中", "佐藤"), "田中さんはLisbonをどう思った？"),
+        (("assistant", "user"), "what did the assistant say about Lisbon"),
+    ],
+)
+def test_the_named_speaker_comes_first(memory, speakers, query):
+    recall = memory(*(note("Lisbon is lovely in spring", speaker=name) for name in speakers))
+    found = recall(query)
+    assert ids(found) == ["0", "1"]
+    assert found["explain"]["speakers"] == [speakers[0]]
+
+
+def test_a_note_about_the_named_speaker_is_not_marked_down(memory):
+    recall = memory(
+        note("Ana's birthday is on 3 June"), note("Ben's birthday is on 9 June"), *dialogue("Hello")
+    )
+    found = recall("Ana's birthday")
+    assert ids(found)[0] == "0"
+    assert parts(found, "0")["speaker"] == 0 > parts(found, "1")["speaker"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "Will I need a visa?",
+        "may I ask",
+        "a trip in May",
+        "pay the bill",
+        "Mark the task as done",
+        "user table",
+    ],
+)
+def test_a_common_word_is_not_taken_for_a_speaker(query):
+    speakers = dict(enumerate(["Will", "May", "Bill", "Mark", "user"], 1))
+    assert Names(speakers).mentions(query, speakers) == []
+
+
+def test_a_speaker_whose_rows_are_gone_is_not_named(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    service.load([note("hello", id=name, speaker=name, vector=axis(1)) for name in ("Ana", "Ben")])
+    service.call("PATCH", "/memories/Ana", {"speaker": "Cy"})
+    assert service.recall("Ana and Cy", vector=axis(1), explain=True)["explain"]["speakers"] == ["Cy"]
+
+
+def test_pronouns_choose_between_the_user_and_the_assistant(memory):
+    recall = memory(*(note("The Ricoh is a fine camera", speaker=name) for name in ("user", "assistant")))
+    assert ids(recall("which camera do I like?")) == ["0", "1"]
+    assert parts(recall("which camera did you suggest to me?"), "0")["speaker"] < 0
+    assert "speaker" not in parts(recall("how do I choose a camera?"), "1")
+
+
+def test_a_turn_that_tells_something_beats_small_talk(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    turns = dialogue(
+        "hello", "I ran 5 laps yesterday", "I ran 5 laps slowly", "They ran big laps slowly", speakers=["Ana"]
+    )
+    service.load([turn | {"id": str(at), "vector": axis(1, 1)} for at, turn in enumerate(turns)])
+    assert ids(service.recall("laps", vector=axis(1)))[:3] == ["2", "1", "3"]
+    assert ids(service.recall("when were the laps", vector=axis(1)))[:3] == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [("team meeting last week", "1"), ("team meeting in March 2023", "0"), ("先週の team meeting", "1")],
+)
+def test_a_time_cue_favours_its_range_and_filters_nothing(memory, query, first):
+    recall = memory(
+        *(note("Notes of the team meeting", day) for day in ("2023-03-20", "2024-05-08", "2024-05-15"))
+    )
+    found = ids(recall(query))
+    assert (found[0], len(found)) == (first, 3)
+
+
+def test_last_week_in_an_old_memory_is_not_the_last_week_asked_about(memory):
+    recall = memory(note("Went swimming", "2024-05-08"), note("Went swimming last week", "2023-01-10"))
+    assert ids(recall("did I go swimming last week?")) == ["0", "1"]
+
+
+def test_explain_shows_the_range_in_the_callers_zone(memory):
+    found = memory(note("Ramen"))("what did I eat yesterday", timezone="Asia/Tokyo")
+    assert found["explain"]["time"] == [
+        {"text": "yesterday", "since": "2024-05-13T15:00:00Z", "until": "2024-05-14T15:00:00Z"}
+    ]
+
+
+def test_a_cue_finds_its_row_under_many_better_matches(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    wanted = note("standup notes, short", "2024-05-14", id="wanted", vector=axis(1, 2.1))
+    service.load([wanted, *(note("standup notes", vector=axis(1, 2)) for _ in range(200))])
+    assert ids(service.recall("standup yesterday", vector=axis(1), as_of=NOW))[0] == "wanted"
+
+
+@pytest.mark.parametrize("as_of", ["0001-01-02T00:00:00Z", "9999-12-31T00:00:00Z"])
+@pytest.mark.parametrize("query", ["tea", "tea yesterday"])
+def test_the_ends_of_the_calendar_give_finite_scores(memory, as_of, query):
+    found = memory(note("tea", "0001-01-01"), note("tea", "9999-12-31"))(
+        query, as_of=as_of, timezone="Asia/Tokyo"
+    )
+    assert [0 < score < 1.3 for score in scores(found).values()] == [True, True]
+
+
+def test_a_later_statement_overtakes_the_one_that_it_updates(memory):
+    recall = memory(note("My rent is 900", "2023-02-01"), note("My rent went up to 980", "2024-02-01"))
+    found = recall("how much is my rent?")
+    assert ids(found) == ["1", "0"]
+    assert found["results"][1]["score"] - parts(found, "0")["outdated"] > found["results"][0]["score"]
+    assert ids(recall("how much was my rent originally?")) == ["0", "1"]
+    assert ids(recall("how much is my rent?", as_of="2023-06-01T00:00:00Z")) == ["0", "1"]
+
+
+def test_a_pinned_fact_is_never_outdated(memory):
+    recall = memory(note("My rent is 900", "2023-02-01", pinned=True), note("My rent is due", "2024-02-01"))
+    assert parts(recall("my rent"), "0")["outdated"] == 0
+
+
+@pytest.mark.parametrize(
+    "identifier", ["ZX-4471", "CVE-2024-3094", "user_profile.py", "10.0.3.17", "a81f3c9"]
+)
+def test_an_old_row_with_a_rare_identifier_beats_near_rows_that_match_all_else(start_embedded, identifier):
+    service = start_embedded(**OWN_VECTORS, window=20)
+    old = note(
+        f"{identifier} came up twice in a long review of many other matters", id="old", vector=axis(0, 1)
+    )
+    rest = [note("status of the ticket" if n % 20 == 0 else f"line {n}", vector=axis(1)) for n in range(300)]
+    service.load([old, *rest])
+    first = service.recall(f"what is the status of ticket {identifier}?", vector=axis(1))["results"][0]
+    assert (first["id"], first["votes"]) == ("old", ["lexical"])
+
+
+@pytest.mark.parametrize(
+    "text", ["my 10-year-old", "19.99 or 100mb", "at 10:30 on 2024-05-01", "the U.S.A. 5k"]
+)
+def test_everyday_figures_are_not_identifiers(text):
+    assert not len(analysis.identifiers(text))
+
+
+SUBJECTS = [
+    "Did you renew the passport before the trip to Peru?",
+    "I baked 12 sourdough loaves yesterday.",
+    "How are you?",
+    "The compiler rejects generic lambdas, so the parser, the scheduler and the billing exporter each keep "
+    "a private copy of the retry loop, which nobody has dared to merge since an outage emptied the queue.",
+    "ok",
+]
+
+
+@pytest.mark.parametrize("size", [1, 3, 5])
+@pytest.mark.parametrize("as_turns", [False, True])
+def test_own_words_score_about_one_and_unrelated_rows_stay_low(memory, size, as_turns):
+    texts = SUBJECTS[:size]
+    recall = memory(*(dialogue(*texts, day="2024-05-14") if as_turns else map(note, texts)))
+    for at, text in enumerate(texts):
+        found = scores(recall(text))
+        assert found.pop(str(at)) == pytest.approx(1, abs=0.15)
+        assert max(found.values(), default=0) < 0.3
+    for query in ("what did Ana say about volcanoes on May 14", "volcanoes"):
+        assert max(scores(recall(query)).values()) < 0.3
+
+
+def test_wording_is_read_only_where_it_is_plain():
+    assert not read_wording("what did we eat when it rained").asks_when
+    assert read_wording("what did I decide in our last chat").voice is None
+    assert read_wording("can you find my keys").voice == "asker"
+
+
+WORDS = "ferry rent boiler dog train tea camera ZX-4471 I 12 yesterday what?".split()  # noqa: SIM905
+QUERIES = [
+    "my rent now",
+    "when did Ana take the ferry",
+    "tea and dog last week",
+    "ZX-4471 boiler",
+    "did you see tea",
+]
+
+
+@pytest.fixture(scope="module")
+def tangled(tmp_path_factory):
+    """Interleaved conversations that cross the window's edge, among notes and pinned rows."""
+    rng = random.Random(0)
+    running = Running(data_dir=tmp_path_factory.mktemp("tangled"), **OWN_VECTORS, window=150)
+    running.load(
+        [
+            note(
+                " ".join(rng.sample(WORDS, 3)),
+                f"2024-05-{rng.randint(1, 15):02}",
+                vector=vector,
+                conversation=rng.choice(["a", "b", f"c{at // 40}", None]),
+                speaker=rng.choice(["Ana", "user", "assistant", None]),
+                pinned=rng.random() < 0.05,
+            )
+            for at, vector in enumerate(vectors(400))
+        ]
+    )
+    yield running
+    running.stop()
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_no_far_setting_moves_a_near_score(tangled, query):
+    def recall(**settings):
+        return tangled.recall(query, vector=vectors(1, seed=1)[0], as_of=NOW, limit=50, **settings)
+
+    alone = recall(w=0)
+    assert recall(far_limit=0)["results"] == recall(reach=150)["results"] == alone["results"]
+    for settings in ({"w": 1}, {"w": 0.6, "reach": 200}, {"w": 1, "far_limit": 3}):
+        results = recall(**settings)["results"]
+        near = [result for result in results if result["position"] < 150 or result["pinned"]]
+        assert 0 < len(near) < len(results)
+        assert near == alone["results"][: len(near)]
+        assert all(result in near or result["position"] < settings.get("reach", 400) for result in results)
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_the_parts_add_up_and_a_restart_changes_nothing(tangled, query):
+    def recall(**fields):
+        return tangled.recall(query, vector=vectors(1, seed=2)[0], as_of=NOW, limit=50, **fields)
+
+    explained = recall(explain=True)
+    for result in explained["results"]:
+        bracket = sum(value for name, value in result["explain"].items() if name not in MULTIPLIERS)
+        assert result["score"] == pytest.approx(bracket * result["explain"]["prior"])
+    tangled.restart()
+    assert list(scores(recall()).items()) == list(scores(explained).items())
