@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import platformdirs
-from dotenv import dotenv_values
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.domain.faults import describe, did_you_mean
 from app.domain.ranking import RANKING_FIELDS, Ranking
+from app.env_file import is_verbatim, read_env_file
 from app.errors import ConfigurationError
 
 PREFIX = "NEARFAR_"
@@ -52,6 +52,7 @@ class Settings(BaseSettings, Ranking):
     sweep_seconds: float = Field(60, gt=0)
 
     max_body_bytes: int = Field(32 * 2**20, ge=1024)
+    max_import_bytes: int = Field(16 * 2**30, ge=1024)
     max_bytes_in_flight: int = Field(128 * 2**20, ge=1024)
     max_requests_in_flight: int = Field(1024, ge=2)
     client_timeout_seconds: float = Field(30, gt=0, le=3600)
@@ -71,23 +72,16 @@ def load_settings(**given: Any) -> Settings:
     """`given` beats the environment, which beats `.env`. A misspelt name is refused, never ignored."""
     known = {PREFIX + name.upper(): name for name in Settings.model_fields}
     values: dict[str, Any] = {}
-    for variable, value in {**_read_env_file(), **os.environ}.items():
+    for variable, value in {**read_env_file(ENV_FILE, PREFIX), **os.environ}.items():
         variable = variable.upper()
         if not variable.startswith(PREFIX) or variable.startswith(_NOT_OURS):
             continue
         if variable not in known:
             raise ConfigurationError(f"{variable} is not a setting; {did_you_mean(variable, known)}")
         if value and value.strip():
-            values[known[variable]] = value.strip()
+            values[known[variable]] = value if is_verbatim(variable) else value.strip()
     try:
         return Settings(**(values | given))
     except ValidationError as error:
         message = describe(error, name=lambda location: PREFIX + "".join(map(str, location[:1])).upper())
         raise ConfigurationError(message) from None
-
-
-def _read_env_file() -> dict[str, str | None]:
-    try:
-        return dotenv_values(ENV_FILE, encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigurationError(f"{ENV_FILE} is not UTF-8 text; save it as UTF-8") from None

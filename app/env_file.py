@@ -1,0 +1,78 @@
+"""Reading `.env`. Other programs share the file, so only the lines that are ours must make sense."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from dotenv.parser import Binding, parse_stream
+
+from app.errors import ConfigurationError
+
+_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+
+
+def read_env_file(path: Path, prefix: str) -> dict[str, str]:
+    """Its variables. A message never quotes a value, which may be a password."""
+    values: dict[str, str] = {}
+    for binding in parse_stream(io.StringIO(_text(path), newline=None)):
+        name, (written, line) = binding.key or "", binding.original
+        try:
+            if binding.error or binding.value is None or not name.isidentifier():
+                if re.search(rf"(?im)^[^#\n]*\b{prefix}", written):
+                    raise ValueError("cannot be read; write NAME=value, and close any quote")
+            elif name.upper().startswith(prefix):
+                values[name] = _our_value(binding, values | dict(os.environ))
+            elif re.search(rf"(?im)^\s*{prefix}\w+=", binding.value):
+                raise ValueError(f"{name} runs on over the settings below it; close its quote")
+            else:
+                values[name] = binding.value
+        except ValueError as error:
+            line += written.removesuffix(written.lstrip()).count("\n")
+            raise ConfigurationError(f"{path}, line {line}: {error}") from None
+    return values
+
+
+def _text(path: Path) -> str:
+    try:
+        # A folder of this name is a virtual environment.
+        data = b"" if path.is_dir() else path.read_bytes()
+        return data.decode(json.detect_encoding(data), "surrogateescape")
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise ConfigurationError(f"cannot read {path}: {error.strerror}; let this user read it") from None
+    except UnicodeError:
+        raise ConfigurationError(f"{path} is not text; save it as UTF-8") from None
+
+
+def _our_value(binding: Binding, known: Mapping[str, str]) -> str:
+    name, value = binding.key or "", binding.value or ""
+    if re.search("[\udc80-\udcff]", value):
+        raise ValueError(f"{name} is not UTF-8 text; save the file as UTF-8")
+    if value.startswith(("“", "”", "„", "‘", "’")):
+        raise ValueError(f"{name} is in curly quotes; use straight ones")
+    if re.search(r"[\0-\x1f]", value) and not is_verbatim(name):
+        raise ValueError(
+            f"{name} holds a line break or an escape such as \\n; close its quote, "
+            "and put a value with backslashes in single quotes"
+        )
+    if binding.original.string.partition("=")[2].lstrip().startswith("'"):
+        return value
+
+    def expand(reference: re.Match[str]) -> str:
+        if (found := known.get(reference[1]) or reference[2]) is None and reference[1] not in known:
+            raise ValueError(
+                f"{name} refers with ${{…}} to a variable that is not set; set it, "
+                "or put the value in single quotes to keep it as it is"
+            )
+        return found or ""
+
+    return _REFERENCE.sub(expand, value)
+
+
+def is_verbatim(variable: str) -> bool:
+    """A model's prefix, such as "query: ", means its spaces and line breaks."""
+    return variable.upper().endswith("_PREFIX")
