@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
+from app.api.admission import Admission
 from app.api.context import Lanes
 from app.api.guard import Guard
 from app.api.observe import Observe
@@ -37,6 +38,7 @@ def create_app(service: Service) -> FastAPI:
     handle_errors(app)
     add_schemas(app)
     # The last one added is the first to see a request.
+    app.add_middleware(Admission, settings=service.settings)
     app.add_middleware(Guard, service=service)
     app.add_middleware(Observe, metrics=service.metrics)
     return app

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.domain.faults import quoted
-from app.errors import MalformedError, NearfarError, UnauthenticatedError, UnavailableError
+from app.errors import MalformedError, NearfarError, TooSlowError, UnauthenticatedError, UnavailableError
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -32,6 +32,8 @@ def problem_for(error: NearfarError) -> Response:
         headers["Retry-After"] = str(error.retry_after if isinstance(error, UnavailableError) else 30)
     elif isinstance(error, UnauthenticatedError):
         headers["WWW-Authenticate"] = "Bearer"
+    elif isinstance(error, TooSlowError):
+        headers["Connection"] = "close"
     return problem(error.status, str(error), headers)
 
 

@@ -7,12 +7,15 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 import uvicorn
 
 from app.api.application import create_app
+from app.api.connection import Connection
 from app.api.guard import is_loopback
 from app.errors import ConfigurationError
+from app.logs import configure_logging
 from app.service.keys import has_live_key
 from app.service.parts import Service
 from app.settings import Settings
@@ -20,19 +23,26 @@ from app.settings import Settings
 log = logging.getLogger("nearfar.http")
 
 _GRACE_SECONDS = 25
+_CONNECTIONS_A_REQUEST = 4
+# For the database, the snapshots and the bulk workers.
+_FILES_KEPT_FREE = 128
 # How long a thread that wants the GIL waits for a busy one. A recall asks for it dozens of times.
 _SWITCH_SECONDS = 0.0005
 
 
 def serve(settings: Settings, open_service: Callable[[Settings], AbstractContextManager[Service]]) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("nearfar").setLevel(settings.log_level.upper())
+    configure_logging(settings.log_level)
     sys.setswitchinterval(_SWITCH_SECONDS)
     with _bind(settings.host, settings.port) as listener, open_service(settings) as service:
         _require_keys_to_be_exposed(service)
         service.embedder.warm()
+        connection = partial(
+            Connection, most=_most_connections(settings), patience=settings.client_timeout_seconds
+        )
         config = uvicorn.Config(
             create_app(service),
+            http=connection,  # type: ignore[arg-type]
+            lifespan="on",
             log_config=None,
             access_log=False,
             server_header=False,
@@ -62,6 +72,21 @@ def _require_keys_to_be_exposed(service: Service) -> None:
             f"NEARFAR_HOST: other machines could reach {host}, and there is no key; make one with "
             "`nearfar keys create --admin`, set NEARFAR_ADMIN_KEY_FILE, or listen on 127.0.0.1"
         )
+
+
+def _most_connections(settings: Settings) -> int:
+    wanted = _CONNECTIONS_A_REQUEST * settings.max_requests_in_flight
+    if sys.platform == "win32":
+        return wanted
+    import resource
+
+    # A usual limit is 1,024 open files, which a process may raise by itself.
+    files, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= files < (needed := wanted + _FILES_KEPT_FREE):
+        files = needed if ceiling == resource.RLIM_INFINITY else min(needed, ceiling)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, ceiling))
+        return max(files - _FILES_KEPT_FREE, files // 2)
+    return wanted
 
 
 def _bind(host: str, port: int) -> socket.socket:

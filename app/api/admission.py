@@ -1,0 +1,134 @@
+"""Bounds the requests and the bytes in flight. Past either, a request is turned away at once.
+
+One key may hold half of each, so that it cannot shut the others out.
+"""
+
+import asyncio
+from time import monotonic
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.problems import problem_for
+from app.domain.access import NO_ACCESS
+from app.errors import NearfarError, TooManyRequestsError, TooSlowError, UnavailableError
+from app.settings import Settings
+
+# The slowest that a client may send or read, in bytes a second.
+SLOWEST_RATE = 16 * 1024
+# Smaller bodies are bounded by the number of requests, so recalls go on while batches use up the bytes.
+_FREE_BYTES = 64 * 1024
+
+
+class _Budget:
+    def __init__(self, what: str, most: int) -> None:
+        self._what, self._most = what, most
+        self._total = 0
+        self._by_key: dict[str, int] = {}
+
+    def check(self, key: str | None, more: int, mine: int = 0) -> None:
+        """A request that is alone always fits, so nothing within the other limits is refused for ever."""
+        if key is not None and (held := self._by_key.get(key, 0)) > mine and held + more > self._most // 2:
+            raise TooManyRequestsError(f"this key has too many {self._what} in flight; send fewer at a time")
+        if self._total > mine and self._total + more > self._most:
+            raise UnavailableError(f"the service has too many {self._what} in flight; try again shortly")
+
+    def add(self, key: str | None, amount: int) -> None:
+        self._total += amount
+        if key is not None and (held := self._by_key.pop(key, 0) + amount):
+            self._by_key[key] = held
+
+
+class Admission:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._settings = app, settings
+        self._requests = _Budget("requests", settings.max_requests_in_flight)
+        self._bytes = _Budget("bytes", settings.max_bytes_in_flight)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Health and metrics must answer most of all when the service is full.
+        if scope["type"] != "http" or scope["access"] is NO_ACCESS:
+            return await self._app(scope, receive, send)
+        key = scope["access"].key_id
+        try:
+            self._requests.check(key, 1)
+        except UnavailableError as refusal:
+            return await problem_for(refusal)(scope, receive, send)
+        exchange = _Exchange(scope, receive, send, self._bytes, self._settings)
+        self._requests.add(key, 1)
+        try:
+            await self._app(scope, exchange.receive, exchange.send)
+        except NearfarError as refusal:
+            # A mounted application has no handler for what `receive` raises.
+            if exchange.answered:
+                raise
+            await problem_for(refusal)(scope, receive, send)
+        finally:
+            self._requests.add(key, -1)
+            if exchange.held:
+                self._bytes.add(key, -exchange.held)
+        return None
+
+
+class _Exchange:
+    """One request's body and answer, counted as they pass."""
+
+    held = 0
+    answered = False
+    _received = 0
+    _more_body = True
+    _replaced = False
+
+    def __init__(
+        self, scope: Scope, receive: Receive, send: Send, budget: _Budget, settings: Settings
+    ) -> None:
+        self._scope, self._receive, self._send = scope, receive, send
+        self._budget, self._settings = budget, settings
+        self._patience = settings.client_timeout_seconds
+
+    async def receive(self) -> Message:
+        if not self._more_body:
+            return await self._receive()
+        began = monotonic()
+        try:
+            async with asyncio.timeout(self._patience):
+                message = await self._receive()
+        except TimeoutError:
+            raise TooSlowError(
+                f"body: stopped, or came at under {SLOWEST_RATE:,} bytes a second; send it again"
+            ) from None
+        size = len(message.get("body", b""))
+        self._received += size
+        self._more_body = message.get("more_body", False)
+        if self._more_body:
+            earned = size / SLOWEST_RATE - (monotonic() - began)
+            self._patience = min(self._patience + earned, self._settings.client_timeout_seconds)
+        if self._received > _FREE_BYTES:
+            # Only a route that streams reads past the limit, and it holds no more than that at a time.
+            self._hold(min(self._received, self._settings.max_body_bytes))
+        return message
+
+    async def send(self, message: Message) -> None:
+        if not self.answered:
+            self.answered = True
+            size = int(dict(message.get("headers", ())).get(b"content-length", 0))
+            # A write has happened by now, so its answer is never withheld.
+            if size > _FREE_BYTES and (self._scope["method"] == "GET" or self._scope["path"] == "/recall"):
+                try:
+                    self._hold(size)
+                except UnavailableError as refusal:
+                    self._replaced = True
+                    return await problem_for(refusal)(self._scope, self._receive, self._send)
+        elif self._replaced:
+            return None
+        elif self.held and not message.get("more_body", False):
+            # The server takes a last part without waiting. An empty one waits until the client has the rest.
+            await self._send({**message, "more_body": True})
+            message = {"type": "http.response.body"}
+        return await self._send(message)
+
+    def _hold(self, size: int) -> None:
+        if (more := size - self.held) > 0:
+            key = self._scope["access"].key_id
+            self._budget.check(key, more, self.held)
+            self._budget.add(key, more)
+            self.held = size
