@@ -1,0 +1,139 @@
+"""The folder format: memories and queries as JSON Lines, and optionally their vectors."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from app.domain import moments
+from app.domain.embedded import Vector
+from app.domain.faults import describe, quoted
+from app.domain.fields import Label, MomentWithOffset, Name, QueryText, VectorField, parse_vector
+from app.domain.memory import Draft, Input
+from app.evaluation.dataset import Dataset, Query, Row
+from app.evaluation.files import fault, json_lines
+
+
+def _whole_number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+Key = Annotated[Name, BeforeValidator(_whole_number_as_text)]
+Group = Annotated[Label, BeforeValidator(_whole_number_as_text)]
+
+
+class _MemoryLine(Draft):
+    id: Key
+    scene: Group | None = None
+    conversation: Group | None = None
+
+
+class _QueryLine(Input):
+    id: Key | None = None
+    scene: Group | None = None
+    query: Annotated[QueryText, Field(min_length=1)]
+    relevant: list[Key]
+    as_of: MomentWithOffset | None = None
+    type: Group | None = None
+    vector: VectorField | None = None
+
+
+Line = TypeVar("Line", bound=BaseModel)
+
+
+def read_folder(folder: Path, *, with_vectors: bool) -> Dataset:
+    rows: dict[str, Row] = {}
+    now = moments.now()
+    path = _find(folder, "memories")
+    for number, memory in _lines(path, _MemoryLine, folder / "memory_vectors.npy", with_vectors):
+        if memory.id in rows:
+            raise fault(path, number, f"id: {quoted(memory.id)} is on an earlier line too; make it unique")
+        for name in ("supersedes", "expires_at"):
+            if getattr(memory, name) is not None:
+                raise fault(path, number, f"{name}: every memory stays live during a run; remove the field")
+        if memory.timestamp is None:
+            memory.timestamp = now
+        rows[memory.id] = Row(memory.id, memory.scene or "", memory)
+
+    queries: list[Query] = []
+    left_out = 0
+    path = _find(folder, "queries")
+    for number, line in _lines(path, _QueryLine, folder / "query_vectors.npy", with_vectors):
+        if not line.relevant:
+            left_out += 1
+            continue
+        try:
+            scene = _scene_of(line, rows)
+        except ValueError as error:
+            raise fault(path, number, str(error)) from None
+        id_, relevant = line.id or str(len(queries) + left_out + 1), frozenset(line.relevant)
+        queries.append(Query(id_, scene, line.query, relevant, line.as_of, line.type or "", line.vector))
+    return Dataset(rows.values(), queries, left_out=left_out)
+
+
+def _scene_of(line: _QueryLine, rows: dict[str, Row]) -> str:
+    if line.query.isspace():
+        raise ValueError("query: is blank; write the question")
+    scene = line.scene
+    for id_ in line.relevant:
+        if id_ not in rows:
+            raise ValueError(f"relevant: no memory has the id {quoted(id_)}; correct or remove it")
+        scene = rows[id_].scene if scene is None else scene
+        if rows[id_].scene != scene:
+            raise ValueError(
+                f"relevant: {quoted(id_)} is of scene {quoted(rows[id_].scene)}, not {quoted(scene)}; "
+                "keep a query and its answers in one scene"
+            )
+    return scene or ""
+
+
+def _find(folder: Path, stem: str) -> Path:
+    names = (f"{stem}.jsonl", f"{stem}.jsonl.xz")
+    found = [folder / name for name in names if (folder / name).exists()]
+    if not found:
+        raise fault(folder, None, f"holds neither {names[0]} nor {names[1]}; add one")
+    if len(found) > 1:
+        raise fault(folder, None, f"holds both {names[0]} and {names[1]}; keep one")
+    return found[0]
+
+
+def _lines(path: Path, shape: type[Line], vectors: Path, with_vectors: bool) -> Iterator[tuple[int, Line]]:
+    records = list(json_lines(path))
+    if not records:
+        raise fault(path, None, "is empty; write one JSON object on each line")
+    given = _read_vectors(vectors, path, len(records)) if with_vectors and vectors.exists() else None
+    for place, (number, record) in enumerate(records):
+        if not with_vectors:
+            record.pop("vector", None)
+        try:
+            line: Any = shape.model_validate(record)
+        except ValidationError as error:
+            raise fault(path, number, describe(error, known=shape.model_fields)) from None
+        if given is not None:
+            line.vector = given[place]
+        yield number, line
+
+
+def _read_vectors(path: Path, lines: Path, count: int) -> Vector:
+    try:
+        with path.open("rb") as file:
+            array = np.lib.format.read_array(file)
+    except (OSError, ValueError):
+        raise fault(path, None, "is not a whole NumPy array; write it with numpy.save") from None
+    if array.ndim != 2 or array.dtype.kind not in "fi":
+        raise fault(path, None, "should be a table of floats or signed integers, one row for each line")
+    if len(array) != count:
+        cause = (
+            f"has {len(array):,} rows for the {count:,} lines of {lines.name}; save one for each, in order"
+        )
+        raise fault(path, None, cause)
+    with np.errstate(over="ignore"):
+        vectors: Vector = array.astype(np.float32)
+    for row in np.flatnonzero(~(np.isfinite(vectors).all(axis=1) & vectors.any(axis=1)))[:1]:
+        try:
+            parse_vector(vectors[row])
+        except ValueError as error:
+            raise fault(path, None, f"row {row + 1} {error}") from None
+    return vectors
