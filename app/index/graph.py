@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from app.domain.embedded import Vector
-from app.domain.listed import Mask, Scores, Slots
+from app.domain.listed import Listed, Mask, Scores, Slots
 from app.index.arrays import locate, running_total, spread
 from app.index.lock import ReadWriteLock
+from app.index.projection import Projection
 from app.index.vectors import Halves
 
 M = 16
@@ -44,10 +45,11 @@ class Members(NamedTuple):
 
 
 class Segment:
-    def __init__(self, dimension: int, saved: tuple[Path, Members] | None = None) -> None:
+    def __init__(self, projection: Projection, saved: tuple[Path, Members] | None = None) -> None:
         self._lock = ReadWriteLock()
-        self._graph = hnswlib.Index(space="ip", dim=dimension)
-        self._node_bytes = 4 * dimension + 8 * M + 120
+        self.projection = projection
+        self._graph = hnswlib.Index(space="l2", dim=projection.width)
+        self._node_bytes = 4 * projection.width + 8 * M + 120
         # Names this state of the graph, so that a snapshot saves each state once.
         self.revision = secrets.token_hex(8)
         if saved is None:
@@ -74,20 +76,22 @@ class Segment:
         offsets = self.members.offsets
         return int(np.count_nonzero(offsets[1:] == offsets[:-1]))
 
-    def search(self, query: Vector, beam: int) -> tuple[Scores, Slots] | None:
-        """The nearest nodes' cosines, best first, and all their rows. None if too few are found."""
+    def search(self, query: Vector, beam: int) -> tuple[Listed, Scores] | None:
+        """The nearest nodes' rows, and the nodes' cosines, all estimated. None if too few are found."""
         members = self.members
+        short_query, left_out = self.projection.query(query)
         with self._lock.reading():
             try:
                 # hnswlib widens its beam to k.
-                labels, distances = self._graph.knn_query(query, k=min(beam, len(self)), num_threads=1)
+                labels, distances = self._graph.knn_query(short_query, min(beam, len(self)), 1)
             except RuntimeError:
                 return None
+        cosines = (1 - left_out / 2) - distances[0] / 2
         # A node that is still being added has no rows yet, and clipping gives it none.
         nodes = labels[0].view(np.int64)
         starts = members.offsets.take(nodes, mode="clip")
         counts = members.offsets.take(nodes + 1, mode="clip") - starts
-        return 1 - distances[0], members.slots[spread(starts, counts)].astype(np.intp)
+        return Listed(members.slots[spread(starts, counts)].astype(np.intp), cosines.repeat(counts)), cosines
 
     def add(self, chunks: Halves, owners: Slots, *, threads: int, slice_nodes: int) -> Members:
         """Adds the nodes, and returns the members that make them count. One caller at a time."""
@@ -100,7 +104,12 @@ class Segment:
         fresh = (~known).nonzero()[0]
         nodes[fresh] = len(self) + np.arange(len(fresh))
         if len(fresh):
-            self._insert(chunks[first[fresh]].astype(np.float32), nodes[fresh], threads, slice_nodes)
+            self._insert(
+                self.projection.nodes(chunks[first[fresh]].astype(np.float32)),
+                nodes[fresh],
+                threads,
+                slice_nodes,
+            )
 
         order = nodes[of_chunk].argsort(kind="stable")
         joining = nodes[of_chunk][order]

@@ -20,6 +20,9 @@ _MERGE_RATIO = 4
 _TINY_BLOCK = 1024
 # A write merges up to this many postings itself, and leaves larger merges to the upkeep.
 _INLINE_MERGE = 30_000
+# In a shorter range, too few rows match for a floor on their scores to pay.
+_FLOOR_FROM_ROWS = 20_000
+_ABOVE_ZERO = float(np.finfo(np.float32).tiny)
 # Bounds the time and memory that one merge takes.
 _LARGEST_BLOCK = 4_000_000
 
@@ -45,6 +48,23 @@ class Matches:
         # A row appears once for each term that it holds, so this many entries hold the best rows.
         slots = distinct(slots[scores >= nth_best(scores, count * len(self.idf))])
         return Listed(slots, self.scores[slots]).best(count)
+
+    def best_from(self, start: int, eligible: Mask, count: int) -> Listed:
+        """The best matching rows among the slots from `start` that `eligible` marks."""
+        scores = self.scores[start : start + len(eligible)]
+        slots = ((scores >= self._floor(start, eligible, count)) & eligible).nonzero()[0]
+        return Listed(slots + start, scores[slots]).best(count)
+
+    def _floor(self, start: int, eligible: Mask, count: int) -> float:
+        """A score that the best `count` all reach: that of the best `count` holders of one rare term."""
+        if len(eligible) > _FLOOR_FROM_ROWS:
+            for holders in sorted(self.holders, key=len):
+                if len(holders) >= count:
+                    first, last = holders.searchsorted((start, start + len(eligible))).tolist()
+                    sample = holders[first:last]
+                    if len(sample := sample[eligible[sample - start]]) >= count:
+                        return nth_best(self.scores[sample], count)
+        return _ABOVE_ZERO
 
 
 class Lexical:
@@ -96,7 +116,7 @@ class Lexical:
         slot_parts, count_parts, sizes = self._look_up(terms)
         scores = np.zeros(rows.count, np.float32)
         slots = np.concatenate(slot_parts, dtype=np.intp) if slot_parts else NO_SLOTS
-        alive = rows.alive[slots] if rows.live < rows.count else None
+        alive = rows.alive.take(slots) if rows.live < rows.count else None
         idf, holders, start = [], [], 0
         for size in sizes:
             holders.append(slots[start : start + size])
@@ -105,12 +125,15 @@ class Lexical:
             start += size
         if slot_parts and rows.live_length:
             counts = np.concatenate(count_parts, dtype=np.float32)
-            weights = rows.length[slots]
+            weights = rows.length.take(slots)
             weights *= K1 * B * rows.live / rows.live_length
             weights += K1 * (1 - B)
             weights += counts
             np.divide(counts, weights, out=weights)
-            weights *= np.array([value * (K1 + 1) for value in idf], np.float32).repeat(sizes)
+            start = 0
+            for size, value in zip(sizes, idf, strict=True):
+                weights[start : start + size] *= value * (K1 + 1)
+                start += size
             # Term by term whatever the blocks, so equal rows get equal sums.
             np.add.at(scores, slots, weights)
         return Matches(idf, holders, scores, slots)

@@ -1,23 +1,29 @@
-"""The two vector arms: when to scan exactly, and when and how widely to search the graph."""
+"""The three arms' lists: when to scan exactly, and when and how widely to search the graph."""
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from app.domain.embedded import Vector
-from app.domain.listed import NOTHING, Listed, Mask, Slots, distinct, nth_best
+from app.domain.listed import NOTHING, Listed, Mask, Scores, Slots, distinct, nth_best
+from app.index.graph import Segment
+from app.index.lexical import Matches
 from app.index.namespace import NamespaceIndex
 from app.index.rows import Zones
 from app.index.vectors import Halves, to_unit
 
 # Finds about 0.99 of the best 50 in one segment.
-_BEAM = 128
-_NARROWEST_BEAM = 48
+_BEAM = 160
+# Several segments share the beam by their sizes, but each gets at least this much of it.
+_NARROWEST_SHARE = 0.4
+# A segment this small is quicker to score whole.
+_FEW_ROWS = 1000
 # A segment's answer is trusted when the rows that count lie in this leading share of its beam.
 _TRUSTED_SHARE = 0.6
 # A beam this wide costs about as much as scanning `full_scan_threshold` rows.
-_BEAM_OF_A_SCAN = 400
+_BEAM_OF_A_SCAN = 500
 # Picking rows out of a range costs about this many times as much, for each, as scanning straight through.
 _GATHER_COST = 2.5
 
@@ -49,9 +55,7 @@ class Scope:
 def search_near(index: NamespaceIndex, probe: Probe, scope: Scope, count: int) -> Listed:
     start = scope.zones.near
     listed = _scan(index, probe, start, scope.allowed[start:], count)
-    pinned = index.rows.pinned_slots
-    if len(pinned) and pinned[0] < start:
-        pinned = pinned[(pinned < start) & scope.allowed[pinned]]
+    if len(pinned := _pinned_past_the_window(index, scope)):
         listed = listed.joined(_scored(index, probe, pinned)).best(count)
     return listed
 
@@ -62,9 +66,7 @@ def search_far(
     start, end = scope.zones
     if start == end:
         return NOTHING
-    eligible = scope.allowed[:end]
-    if len(index.rows.pinned_slots):
-        eligible = eligible & ~index.rows.pinned[:end]
+    eligible = _unpinned(index, scope)
     covered = min(index.absorbed, end)
     if start < covered:
         if scope.filtered:
@@ -72,15 +74,40 @@ def search_far(
         else:
             in_graph = index.rows.live_between(start, covered)
         if in_graph > full_scan_threshold:
-            outside = _scan(index, probe, covered, eligible[covered:], count)
-            if len(strays := index.strays):
-                outside = outside.joined(_scored(index, probe, _among(strays, start, eligible[:covered])))
+            newest = _scan(index, probe, covered, eligible[covered:], count)
             widest = _BEAM_OF_A_SCAN * in_graph / max(full_scan_threshold, 1)
-            beam = max(_BEAM, count * 2.5) * max(1, index.absorbed / in_graph)
-            found = _search_graph(index, probe, start, eligible[:covered], outside, count, beam, widest)
-            if found is not None:
-                return found
+            beam = max(_BEAM, 3 * count) * max(1, index.absorbed / in_graph)
+            proposed = _search_graph(index, probe, start, eligible[:covered], newest, count, beam, widest)
+            if proposed is not None:
+                return _scored(index, probe, proposed).best(count)
     return _scan(index, probe, start, eligible[start:], count)
+
+
+def search_lexical(index: NamespaceIndex, matches: Matches, scope: Scope, count: int) -> list[Listed]:
+    """The best among near rows and, if any are in reach, the best among far rows."""
+    start, end = scope.zones
+    near = matches.best_from(end, scope.allowed[end:], count)
+    if len(pinned := _pinned_past_the_window(index, scope)):
+        listed = Listed(pinned, matches.scores[pinned])
+        near = near.joined(listed.take(listed.scores > 0)).best(count)
+    return (
+        [near] if start == end else [near, matches.best_from(start, _unpinned(index, scope)[start:], count)]
+    )
+
+
+def _pinned_past_the_window(index: NamespaceIndex, scope: Scope) -> Slots:
+    pinned = index.rows.pinned_slots
+    return pinned[(pinned < scope.zones.near) & scope.allowed[pinned]] if len(pinned) else pinned
+
+
+def _unpinned(index: NamespaceIndex, scope: Scope) -> Mask:
+    """By slot, up to the window: whether it may be listed as a far row."""
+    end = scope.zones.near
+    return (
+        scope.allowed[:end] & ~index.rows.pinned[:end]
+        if len(index.rows.pinned_slots)
+        else scope.allowed[:end]
+    )
 
 
 def _search_graph(
@@ -88,38 +115,53 @@ def _search_graph(
     probe: Probe,
     start: int,
     eligible: Mask,
-    outside: Listed,
+    newest: Listed,
     count: int,
     beam: float,
     widest: float,
-) -> Listed | None:
-    """Widens the beam in each segment that may hold more; None once a scan would be cheaper."""
-    nodes = sum(map(len, index.segments))
-    narrowest = beam * _NARROWEST_BEAM / _BEAM
-    beams = {segment: math.ceil(max(beam * len(segment) / nodes, narrowest)) for segment in index.segments}
-    node_scores, found = {}, {}
+) -> Slots | None:
+    """The rows worth scoring. It widens the beam in each segment that may hold more, or gives None once a
+    scan would be cheaper."""
+    graphs = [
+        segment
+        for segment in index.segments
+        if len(segment.members.slots) > min(_FEW_ROWS, len(eligible) // 8)
+    ]
+    loose = np.concatenate(
+        [index.strays, *(each.members.slots for each in index.segments if each not in graphs)]
+    )
+    loose = loose[_marked(loose, start, eligible)]
+    nodes = sum(map(len, graphs))
+    beams = {graph: math.ceil(beam * max(len(graph) / nodes, _NARROWEST_SHARE)) for graph in graphs}
+    found: dict[Segment, Listed] = {}
+    edges: dict[Segment, float] = {}
+    proposed = newest
     while beams:
         if sum(beams.values()) > widest:
             return None
-        for segment, width in beams.items():
-            if (nearest := segment.search(probe.full, width)) is None:
+        for graph, width in beams.items():
+            if (nearest := graph.search(probe.full, width)) is None:
                 return None
-            node_scores[segment], slots = nearest
-            found[segment] = _among(slots, start, eligible)
-        slots = distinct(np.concatenate([*found.values(), outside.slots]))
-        listed = _scored(index, probe, slots)
-        cut = nth_best(listed.scores, count)
-        beams = {
-            segment: width * 3
-            for segment, width in beams.items()
-            if width < len(segment) and node_scores[segment][int(width * _TRUSTED_SHARE)] >= cut
-        }
-    return listed.best(count)
+            listed, cosines = nearest
+            found[graph] = listed.take(_marked(listed.slots, start, eligible))
+            edges[graph] = cosines[int(width * _TRUSTED_SHARE)] if width < len(graph) else -math.inf
+        proposed = reduce(Listed.joined, (*found.values(), newest))
+        cut = nth_best(_best_of_each_row(index, proposed), count)
+        beams = {graph: width * 3 for graph, width in beams.items() if edges[graph] > cut}
+    return distinct(np.concatenate((proposed.slots, loose)))
 
 
-def _among(slots: Slots, start: int, eligible: Mask) -> Slots:
-    slots = slots[(slots >= start) & (slots < len(eligible))]
-    return slots[eligible[slots]]
+def _best_of_each_row(index: NamespaceIndex, listed: Listed) -> Scores:
+    """A long memory may be found by several of its chunks, and still takes one place."""
+    if not index.vectors.has_chunked_rows:
+        return listed.scores
+    slots, scores = listed.take(np.lexsort((listed.scores, listed.slots)))
+    return scores[np.diff(slots, append=-1) != 0]
+
+
+def _marked(slots: Slots, start: int, eligible: Mask) -> Mask:
+    marked = eligible.take(slots, mode="clip") & (slots < len(eligible))
+    return marked & (slots >= start) if start else marked
 
 
 def _scored(index: NamespaceIndex, probe: Probe, slots: Slots) -> Listed:
@@ -133,8 +175,9 @@ def _scan(index: NamespaceIndex, probe: Probe, start: int, eligible: Mask, count
         return NOTHING
     if marked * _GATHER_COST < len(eligible):
         return _scored(index, probe, eligible.nonzero()[0] + start).best(count)
-    scores = index.vectors.scan(probe.half, start, start + len(eligible))
+    scores, error = index.vectors.scan(probe.half, start, start + len(eligible))
     if marked < len(eligible):
         scores = np.where(eligible, scores, -np.inf)
-    leading = (scores >= nth_best(scores, min(count, marked))).nonzero()[0]
-    return Listed(leading + start, scores[leading]).best(count)
+    leading = (scores >= nth_best(scores, min(count, marked)) - 2 * error).nonzero()[0]
+    listed = _scored(index, probe, leading + start) if error else Listed(leading + start, scores[leading])
+    return listed.best(count)

@@ -26,10 +26,11 @@ from app.index.graph import Members, Segment
 from app.index.lexical import Lexical
 from app.index.namespace import NamespaceIndex
 from app.index.postings import Postings
+from app.index.projection import Projection
 from app.index.rows import Rows
 from app.index.vectors import Vectors
 
-_FORMAT = f"1/{ANALYSIS_VERSION}"
+_FORMAT = f"2/{ANALYSIS_VERSION}"
 _MANIFEST = "manifest.json"
 _CHUNKS_AT_A_TIME = 8192
 
@@ -119,7 +120,11 @@ def _save(index: NamespaceIndex, folder: Path) -> bool:
         offsets, blocks = index.vectors.offsets.copy(), list(index.lexical.blocks)
         strays, stale_since = index.strays, index.stale_since
     arrays: list[NDArray[Any]] = [*columns.values(), offsets, strays]
-    for part in (*blocks, *(segment.members for segment in index.segments)):
+    members, projections = (
+        [each.members for each in index.segments],
+        [each.projection for each in index.segments],
+    )
+    for part in (*blocks, *members, *projections):
         arrays.extend(map(np.asarray, part))
 
     path = folder / f"{secrets.token_hex(8)}.arrays"
@@ -163,12 +168,13 @@ def _load(manifest: Manifest, folder: Path, head: Head, dimension: int) -> Names
         offsets, index.strays = _next_arrays(file, 2)
         blocks = [Postings(*_next_arrays(file, len(Postings._fields))) for _ in range(manifest.blocks)]
         members = [Members(*_next_arrays(file, len(Members._fields))) for _ in graphs]
+        projections = [Projection(*_next_arrays(file, len(Projection._fields))) for _ in graphs]
         chunks = np.empty((offsets[-1], dimension), np.float16)
         if file.readinto(chunks.reshape(-1).view(np.uint8).data) != chunks.nbytes or file.read(1):
             raise UnusableSnapshotError("it is of another dimension")
     index.vectors = Vectors(dimension, chunks, offsets)
     index.lexical = Lexical(blocks)
-    index.segments = [Segment(dimension, saved) for saved in zip(graphs, members, strict=True)]
+    index.segments = list(map(Segment, projections, zip(graphs, members, strict=True)))
     index.absorbed, index.stale_since = manifest.absorbed, manifest.stale_since
     return index
 

@@ -11,10 +11,12 @@ from typing import Literal
 
 import numpy as np
 
+from app.domain.embedded import Vector
 from app.domain.listed import Mask, Slots, distinct
-from app.index.graph import Segment
+from app.index.graph import SEGMENT_NODES, Segment
 from app.index.namespace import NamespaceIndex
 from app.index.postings import merge
+from app.index.projection import SAMPLE, Projection
 from app.index.vectors import Halves
 
 # Dead rows or nodes may make up this share before they are cleared out.
@@ -135,9 +137,6 @@ def _compact(index: NamespaceIndex) -> None:
 
 
 def _absorb(index: NamespaceIndex, policy: Policy) -> None:
-    segment = next((each for each in index.segments if each.room > 0), None)
-    if segment is None:
-        segment = Segment(index.vectors.dimension)
     with index.lock.writing():
         rows, start = index.rows, index.absorbed
         near = max(start, rows.zones(policy.window, None).near)
@@ -152,16 +151,48 @@ def _absorb(index: NamespaceIndex, policy: Policy) -> None:
         chunks, owners = index.vectors.chunks_of(slots[rows.alive[slots]])
         edits = index.vectors.edits
     pace = policy.pace()
-    members = segment.add(chunks, owners, threads=pace.threads, slice_nodes=pace.slice_nodes)
+    grown = {
+        segment: segment.add(chunks[some], owners[some], threads=pace.threads, slice_nodes=pace.slice_nodes)
+        for segment, some in _destinations(index, chunks, owners)
+    }
     with index.lock.writing():
-        segment.members = members
-        if len(segment) and segment not in index.segments:
-            index.segments.append(segment)
+        for segment, members in grown.items():
+            segment.members = members
+            if segment not in index.segments:
+                index.segments.append(segment)
         index.absorbed = end
         index.unsaved += len(slots)
         if len(index.strays):
             settled = slots if index.vectors.edits == edits else _unchanged(index, chunks, owners)
             index.strays = np.setdiff1d(index.strays, settled)
+
+
+def _destinations(index: NamespaceIndex, chunks: Halves, owners: Slots) -> Iterator[tuple[Segment, Mask]]:
+    """Which chunks go to which segment: to one of short vectors, but for rows that those would not suit."""
+    if not len(chunks):
+        return
+    with_room = {each.projection.is_whole: each for each in reversed(index.segments) if each.room > 0}
+    short, whole = with_room.get(False), with_room.get(True)
+    # A large open segment of whole vectors shows that these do not shorten well.
+    if short is None and (whole is None or len(whole) < SAMPLE):
+        projection = Projection.fitted(_sample(index))
+        short = None if projection.is_whole else Segment(projection)
+    unsuited = np.ones(len(chunks), np.bool_)
+    if short is not None:
+        unsuited = np.isin(owners, owners[~short.projection.suits(chunks.astype(np.float32))])
+        if not unsuited.all():
+            yield short, ~unsuited
+    if unsuited.any():
+        yield Segment(Projection.whole(index.vectors.dimension)) if whole is None else whole, unsuited
+
+
+def _sample(index: NamespaceIndex) -> Vector:
+    """First chunks, spread evenly over the rows that the next segment is likely to get."""
+    with index.lock.reading():
+        start = max(0, min(index.absorbed, index.rows.count - 4 * SAMPLE))
+        live = index.rows.alive[start : min(index.rows.count, start + SEGMENT_NODES)].nonzero()[0] + start
+        slots = live[np.linspace(0, len(live) - 1, min(len(live), SAMPLE), dtype=np.intp)]
+        return index.vectors.first_chunks(slots).astype(np.float32)
 
 
 def _unchanged(index: NamespaceIndex, chunks: Halves, owners: Slots) -> Slots:
@@ -175,7 +206,7 @@ def _unchanged(index: NamespaceIndex, chunks: Halves, owners: Slots) -> Slots:
 
 def _rebuild(index: NamespaceIndex, old: Segment, policy: Policy) -> Iterator[Done]:
     """Builds a segment again from its live rows, beside the old one, which serves meanwhile."""
-    new = Segment(index.vectors.dimension)
+    new = Segment(old.projection)
     slots = distinct(old.members.slots).astype(np.intp)
     while len(slots):
         with index.lock.reading():

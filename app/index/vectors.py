@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from app.domain.embedded import Vector
 from app.domain.listed import Mask, Scores, Slots
 from app.index.arrays import running_total, spread, with_room
+from app.index.estimates import BLOCK, MOST_BLOCKS, Estimates
 
 Halves = NDArray[np.float16]
 
 # Chunks are gathered this many at a time, so that the copy stays in the processor's cache.
 _GATHER = 512
+# A shorter scan gains nothing from a first pass.
+_FEWEST_BLOCKS = 3
 _dot: Callable[..., Any] = numkong.dot
 
 
@@ -42,34 +45,50 @@ class Vectors:
         self._rows = len(self._offsets) - 1
         # Counts changes to chunks that were already here, for whoever reads them a piece at a time.
         self.edits = 0
+        self._estimates = Estimates()
 
     @property
     def nbytes(self) -> int:
-        return self._chunks.nbytes + self._offsets.nbytes
+        return self._chunks.nbytes + self._offsets.nbytes + len(self._estimates) * BLOCK * self.dimension
 
     @property
     def offsets(self) -> Slots:
         return self._offsets[: self._rows + 1]
 
+    @property
+    def has_chunked_rows(self) -> bool:
+        return bool(self._offsets[self._rows] > self._rows)
+
     def copy_of_chunks(self, start: int, end: int) -> Halves:
         return self._chunks[start:end].copy()
+
+    def first_chunks(self, slots: Slots) -> Halves:
+        return self._chunks.take(self._offsets[slots], axis=0)
 
     def chunks_of(self, slots: Slots) -> tuple[Halves, Slots]:
         """Their chunks, and the slot that each belongs to."""
         starts, counts = self._extents(slots)
         return self._chunks.take(spread(starts, counts), axis=0), slots.repeat(counts)
 
-    def scan(self, query: Halves, start: int, end: int) -> Scores:
-        """The cosine of each slot in a range, by its best chunk."""
-        first = self._offsets[start]
-        scores = _dots(self._chunks[first : self._offsets[end]], query)
-        if len(scores) == end - start:
-            return scores
-        return np.maximum.reduceat(scores, self._offsets[start:end] - first)
+    def scan(self, query: Halves, start: int, end: int) -> tuple[Scores, float]:
+        """The cosine of each slot in a range, by its best chunk, and the most that any is out by."""
+        first, last = int(self._offsets[start]), int(self._offsets[end])
+        blocks = range(first // BLOCK, min(-(-last // BLOCK), int(self._offsets[self._rows]) // BLOCK))
+        if _FEWEST_BLOCKS <= len(blocks) <= MOST_BLOCKS:
+            scores, error = self._estimates.of(self._chunks, query, blocks)
+            rest = _dots(self._chunks[blocks.stop * BLOCK : last], query)
+            scores = np.concatenate(
+                (scores[first % BLOCK : last - blocks.start * BLOCK], rest), dtype=np.float32
+            )
+        else:
+            scores, error = _dots(self._chunks[first:last], query), 0.0
+        if len(scores) > end - start:
+            scores = np.maximum.reduceat(scores, self._offsets[start:end] - first)
+        return scores, error
 
     def cosines(self, query: Halves, slots: Slots) -> Scores:
-        """The same figures as `scan`, for any slots."""
-        if self._offsets[self._rows] == self._rows:
+        """Exact, for any slots."""
+        if not self.has_chunked_rows:
             return self._gather(query, slots)
         starts, counts = self._extents(slots)
         scores = self._gather(query, spread(starts, counts))
@@ -96,6 +115,7 @@ class Vectors:
             self._chunks[end + gain : used + gain] = self._chunks[end:used]
             self._offsets[slot + 1 : self._rows + 1] += gain
         self._chunks[start : end + gain] = chunks
+        self._estimates.forget(range(start, max(used, used + gain) if gain else end))
         self.edits += 1
         return True
 
@@ -109,6 +129,7 @@ class Vectors:
         self._offsets = running_total(counts)
         self._rows = len(counts)
         self._resize(len(kept))
+        self._estimates.forget()
         self.edits += 1
 
     def _extents(self, slots: Slots) -> tuple[Slots, Slots]:

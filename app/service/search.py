@@ -81,7 +81,7 @@ def search(
         fused = fuse_absolute(ranking, candidates, lists, pricing, request.limit, explain=request.explain)
     else:
         matches = index.lexical.match(distinct(analysis.terms(request.query)), rows)
-        lexical = matches.best(count, scope.allowed[matches.slots])
+        lexical = matches.best_from(0, scope.allowed, count)
         fused = fuse_by_votes(ranking, near, far, lexical, pricing, request.limit, explain=request.explain)
 
     def by_seq(slots: Slots, scores: Scores) -> list[tuple[int, float]]:
