@@ -6,7 +6,7 @@ Both engines run in autocommit, so a lone query is one round trip, and transacti
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -23,6 +23,9 @@ POOL_OVERFLOW = 24
 _MIGRATION_LOCK = 0x6E656172666172
 # Fewer rows than this are quicker through INSERT, which needs no extra round trip.
 _COPY_FROM_ROWS = 32
+
+Keys = Sequence[int] | Sequence[str]
+Rows = Sequence[Sequence[Any]]
 
 
 class Dialect(Protocol):
@@ -41,8 +44,13 @@ class Dialect(Protocol):
     def each_key(self, query: sa.Select[Any], column: sa.Column[Any]) -> sa.Subquery:
         """`query` for the rows whose `column` is among the parameter `keys`, as one index probe a key."""
 
-    def keys(self, keys: Sequence[int] | Sequence[str]) -> object:
-        """The value of that parameter."""
+    def fetch_keyed(
+        self, connection: sa.Connection, query: sa.Select[Any], namespace: int, keys: Keys
+    ) -> Rows:
+        """Runs a query that was built once around `each_key`."""
+
+    def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
+        """Against other writers, until the transaction ends."""
 
     def insert_if_absent(self, table: sa.Table) -> sa.Insert: ...
 
@@ -57,6 +65,21 @@ class Dialect(Protocol):
 def _insert_each(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
     names = table.columns.keys()
     connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+
+
+@contextmanager
+def _cursor(connection: sa.Connection) -> Iterator[psycopg.Cursor[Any]]:
+    """The driver's own, kept with its connection. Its failures are reported as SQLAlchemy's are."""
+    pooled = connection.connection
+    try:
+        if (cursor := pooled.info.get("cursor")) is None:
+            cursor = pooled.info["cursor"] = pooled.driver_connection.cursor()  # type: ignore[union-attr]
+        yield cursor
+    except psycopg.Error as error:
+        # SQLAlchemy's own failure on the same connection makes it discard the pool after a restart.
+        with suppress(sa.exc.SQLAlchemyError):
+            connection.exec_driver_sql("SELECT 1")
+        raise sa.exc.DBAPIError.instance(None, None, error, psycopg.Error) from None
 
 
 class _BoundedConnection(psycopg.Connection[Any]):
@@ -79,6 +102,7 @@ class Postgres:
     def __init__(self, url: str, timeout: float) -> None:
         self._timeout = timeout
         self._parameters = self._parse(url)
+        self._compiled: dict[sa.Select[Any], str] = {}
         host, port, name = (self._parameters.get(key) for key in ("host", "port", "dbname"))
         self.location = f"Postgres at {host or 'the local socket'}:{port or 5432}/{name or ''}"
         self.engine = sa.create_engine(
@@ -150,8 +174,18 @@ class Postgres:
         found = query.where(column == keys.c.key).offset(sa.literal_column("0")).lateral("found")
         return sa.select(found).select_from(keys.join(found, sa.true())).subquery()
 
-    def keys(self, keys: Sequence[int] | Sequence[str]) -> object:
-        return list(keys)
+    def fetch_keyed(
+        self, connection: sa.Connection, query: sa.Select[Any], namespace: int, keys: Keys
+    ) -> Rows:
+        """Straight to the driver, with numbers as an array literal: that halves a recall's round trip."""
+        if (text := self._compiled.get(query)) is None:
+            text = self._compiled[query] = str(query.compile(self.engine))
+        array = "{" + ",".join(map(str, keys)) + "}" if keys and isinstance(keys[0], int) else list(keys)
+        with _cursor(connection) as cursor:
+            return cursor.execute(text, {"namespace": namespace, "keys": array}).fetchall()
+
+    def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
+        connection.exec_driver_sql(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE")
 
     def insert_if_absent(self, table: sa.Table) -> sa.Insert:
         return postgresql.insert(table).on_conflict_do_nothing()
@@ -161,15 +195,11 @@ class Postgres:
             return _insert_each(connection, table, rows)
         types = [column.type.compile(self.engine.dialect).split()[0].lower() for column in table.columns]
         names = ", ".join(f'"{name}"' for name in table.columns.keys())  # noqa: SIM118
-        driver: Any = connection.connection.driver_connection
-        try:
-            with driver.cursor().copy(f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)") as copy:
-                copy.set_types(types)
-                for row in rows:
-                    copy.write_row(row)
-        except psycopg.Error as error:
-            connection.invalidate()
-            raise sa.exc.DBAPIError.instance(None, None, error, psycopg.Error) from None
+        statement = f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)"
+        with _cursor(connection) as cursor, cursor.copy(statement) as copy:
+            copy.set_types(types)
+            for row in rows:
+                copy.write_row(row)
         return None
 
     def erase_leftovers(self, connection: sa.Connection) -> None:
@@ -241,8 +271,13 @@ class SQLite:
         keys = sa.func.json_each(sa.bindparam("keys")).table_valued("value")
         return query.where(column.in_(sa.select(keys.c.value))).subquery()
 
-    def keys(self, keys: Sequence[int] | Sequence[str]) -> object:
-        return orjson.dumps(keys).decode()
+    def fetch_keyed(
+        self, connection: sa.Connection, query: sa.Select[Any], namespace: int, keys: Keys
+    ) -> Rows:
+        return connection.execute(query, {"namespace": namespace, "keys": orjson.dumps(keys).decode()}).all()
+
+    def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
+        """A write transaction is already alone."""
 
     def insert_if_absent(self, table: sa.Table) -> sa.Insert:
         return sqlite.insert(table).on_conflict_do_nothing()

@@ -11,7 +11,7 @@ from app.domain.access import Grant
 from app.domain.embedded import ModelIdentity
 from app.domain.memory import Memory
 from app.domain.namespace import Head
-from app.store.dialects import Dialect
+from app.store.dialects import Dialect, Keys, Rows
 from app.store.records import to_head, to_memory
 from app.store.statements import IN_NAMESPACE, PAGE_ROWS, Statements
 from app.store.tables import embedding_model, memories, namespaces
@@ -76,9 +76,7 @@ class Reader:
         """The rows that these ids superseded directly."""
         return [to_memory(row) for row in self._keyed(self._sql.predecessors, head, ids)]
 
-    def links(
-        self, head: Head, key: Literal["seq", "id", "superseded_by"], keys: Sequence[int] | Sequence[str]
-    ) -> list[Link]:
+    def links(self, head: Head, key: Literal["seq", "id", "superseded_by"], keys: Keys) -> list[Link]:
         return [
             Link(*row)
             for start in range(0, len(keys), PAGE_ROWS)
@@ -135,8 +133,8 @@ class Reader:
         query = sa.select(memories.c.seq).where(IN_NAMESPACE, memories.c.expires_at <= now).limit(most)
         return list(self.connection.scalars(query, {"namespace": head.id}))
 
-    def _keyed(self, query: sa.Executable, head: Head, keys: Sequence[int] | Sequence[str]) -> Sequence[Any]:
-        return self.connection.execute(query, {"namespace": head.id, "keys": self._dialect.keys(keys)}).all()
+    def _keyed(self, query: sa.Select[Any], head: Head, keys: Keys) -> Rows:
+        return self._dialect.fetch_keyed(self.connection, query, head.id, keys)
 
     def _ranges(self, query: sa.Executable, head: Head, after: int) -> Iterator[Sequence[Any]]:
         while after < head.last_seq:

@@ -86,9 +86,7 @@ def unstage(writer: Writer, head: Head) -> int:
 
 def lock_every_namespace(writer: Writer) -> list[Head]:
     """Also against new ones. Reads go on."""
-    # SQLite's writer is already alone.
-    if writer.connection.dialect.name == "postgresql":
-        writer.connection.exec_driver_sql(f"LOCK TABLE {namespaces.name} IN EXCLUSIVE MODE")
+    writer.lock_table(namespaces)
     return all_heads(writer)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
+import sqlalchemy as sa
 
 from app.domain.embedded import ModelIdentity
 from app.domain.memory import Memory
@@ -30,6 +31,9 @@ class Writer(Reader):
     def lock(self, name: str) -> Head | None:
         row = self.connection.execute(self._sql.lock_head, {"name": name}).first()
         return None if row is None else to_head(row)
+
+    def lock_table(self, table: sa.Table) -> None:
+        self._dialect.lock_table(self.connection, table)
 
     def lock_or_create(self, name: str) -> Head:
         """A namespace made here is at version 0, under the database's model."""
