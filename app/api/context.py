@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from fastapi import Request
 
-from app.domain.access import FULL_ACCESS, Access
+from app.domain.access import Access
 from app.errors import UnavailableError
 from app.service.parts import Service
 
@@ -26,7 +27,7 @@ class Lane:
             raise UnavailableError("the service has more requests than it can answer; try again shortly")
         self._room -= 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._pool, work)
+            return await asyncio.get_running_loop().run_in_executor(self._pool, copy_context().run, work)
         finally:
             self._room += 1
 
@@ -57,7 +58,7 @@ def lanes_of(request: Request) -> Lanes:
 
 
 def access_of(request: Request) -> Access:
-    access: Access = request.scope.get("access", FULL_ACCESS)
+    access: Access = request.scope["access"]
     return access
 
 
