@@ -5,10 +5,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from app.commands import eval, keys, reembed, serve
+from app.commands import eval, export, import_, keys, reembed, serve
 from app.errors import NearfarError
 
-_COMMANDS = (serve, keys, reembed, eval)
+_COMMANDS = (serve, keys, export, import_, reembed, eval)
 _INTERRUPTED = 130
 
 

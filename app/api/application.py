@@ -12,7 +12,7 @@ from app.api.guard import Guard
 from app.api.observe import Observe
 from app.api.openapi import add_schemas
 from app.api.problems import handle_errors
-from app.api.routes import health, keys, memories, namespaces, recall
+from app.api.routes import health, keys, memories, namespaces, recall, transfer
 from app.service.parts import Service
 
 
@@ -33,7 +33,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for routes in (recall, memories, namespaces, keys, health):
+    for routes in (recall, memories, namespaces, transfer, keys, health):
         app.include_router(routes.router)
     handle_errors(app)
     add_schemas(app)

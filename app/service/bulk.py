@@ -10,7 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
+from typing import TypeVar
 
 from app.errors import UnavailableError
 from app.index.delta import Change
@@ -19,6 +20,8 @@ from app.service.scribe import Scribe
 
 # Gives the namespace and its batch. It must pickle: a `partial` of a module's function does.
 BatchReader = Callable[[], tuple[str, Sequence[Incoming]]]
+
+T = TypeVar("T")
 
 _WORKERS = 2
 _IDLE_SECONDS = 15
@@ -44,6 +47,10 @@ class BulkWriters:
         self._last_used = 0.0
 
     def write(self, read: BatchReader, token: int) -> tuple[list[str], int, Change | None]:
+        return self.run(partial(write_batch, read=read, token=token))
+
+    def run(self, work: Callable[[Scribe], T]) -> T:
+        """`work` must pickle, and so must what it returns."""
         with self._lock:
             if self._pool is None:
                 context = multiprocessing.get_context("spawn")
@@ -51,7 +58,7 @@ class BulkWriters:
             pool = self._pool
             self._running += 1
         try:
-            return pool.submit(_write_in_worker, read, token).result()
+            return pool.submit(_run_in_worker, work).result()
         except BrokenExecutor:
             with self._lock:
                 if self._pool is pool:
@@ -90,5 +97,5 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _write_in_worker(read: BatchReader, token: int) -> tuple[list[str], int, Change | None]:
-    return write_batch(_worker_scribe(), read, token)
+def _run_in_worker(work: Callable[[Scribe], T]) -> T:
+    return work(_worker_scribe())

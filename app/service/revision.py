@@ -15,7 +15,7 @@ from app.domain.memory import Draft, Memory, Patch
 from app.domain.namespace import Head
 from app.errors import ConflictError, InvalidInputError, NotFoundError
 from app.index.delta import Change, prepare
-from app.service.history import with_history
+from app.service.history import lapsed
 from app.store.reader import Link
 from app.store.writer import Writer
 
@@ -31,6 +31,9 @@ class Incoming:
     # From an export: its links are stored as they are and it gets no default lifetime.
     restored: bool = False
     superseded_by: str | None = None
+    default_expiry: bool = False
+    # A memory that already has its id stays as it is.
+    keep_stored: bool = False
 
 
 def not_found(namespace: str, id_: str) -> NotFoundError:
@@ -43,10 +46,7 @@ class Revision:
         self._writer, self._head, self._now = writer, head, moments.now()
         rows = writer.whole_by_id(head, [id_ for id_ in set(ids) if id_ is not None])
         # An expired memory is gone, swept or not: its id starts afresh.
-        expired = [
-            Link(row.seq, row.id, row.superseded_by, row.expires_at) for row in rows if row.expired(self._now)
-        ]
-        self._erased = with_history(writer, head, expired)
+        self._erased = lapsed(writer, head, rows, self._now)
         erased_ids = {row.id for row in self._erased}
         self._stored = {row.id: row for row in rows if row.id not in erased_ids}
         self._current = dict(self._stored)
@@ -59,6 +59,8 @@ class Revision:
         draft = incoming.draft
         id_ = draft.id or uuid.uuid4().hex
         old = self._current.get(id_)
+        if old is not None and incoming.keep_stored:
+            return old
         kept = old if old is not None and old.content == draft.content else None
         memory = Memory(
             kept.seq if kept else self._next_seq(),
@@ -73,7 +75,7 @@ class Revision:
             draft.supersedes,
             (kept and kept.superseded_by) or incoming.superseded_by,
             draft.expires_at,
-            default_expiry=False,
+            default_expiry=incoming.default_expiry,
             embedded=_vectors_for(kept, incoming.embedded),
         )
         if incoming.restored:
@@ -81,7 +83,7 @@ class Revision:
         else:
             if draft.expires_at is None:
                 self._give_default_lifetime(memory, kept)
-            self._link(memory, old, field)
+            self._link(memory, old, field, insists=kept is None)
         return memory
 
     def patch(self, id_: str, patch: Patch, embedded: Embedded | None) -> Memory:
@@ -102,7 +104,7 @@ class Revision:
             memory.default_expiry = False
         elif old.default_expiry or (old.pinned and not memory.pinned and old.expires_at is None):
             self._give_default_lifetime(memory, None if rewritten else old)
-        self._link(memory, old, "supersedes")
+        self._link(memory, old, "supersedes", insists="supersedes" in given)
         return memory
 
     def commit(self, token: int) -> Change:
@@ -148,11 +150,16 @@ class Revision:
             memory.expires_at = None if days is None else self._now + round(days * moments.DAY)
         memory.default_expiry = memory.expires_at is not None
 
-    def _link(self, memory: Memory, old: Memory | None, field: str) -> None:
-        """Stores it, and retires the memory that it newly supersedes."""
+    def _link(self, memory: Memory, old: Memory | None, field: str, *, insists: bool) -> None:
+        """Stores it, and retires the memory that it newly supersedes.
+
+        One that it already named may have been rewritten, and so be live again. A retry leaves that be; a
+        write that `insists` retires it once more.
+        """
         target_id = memory.supersedes
-        if target_id is not None and (old is None or old.supersedes != target_id):
-            target = self._current.get(target_id)
+        target = self._current.get(target_id or "")
+        again = insists and target is not None and target.superseded_by is None
+        if target_id is not None and (again or old is None or old.supersedes != target_id):
             if target_id == memory.id:
                 raise InvalidInputError(
                     f"{field}: a memory cannot supersede itself; give it an id of its own"

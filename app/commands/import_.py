@@ -1,0 +1,84 @@
+"""`nearfar import`."""
+
+import argparse
+import shutil
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+from app.commands import Commands
+from app.commands.progress import progress_bar
+from app.errors import InvalidInputError
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "import",
+        help="read memories from a file",
+        description="Store an export, JSON Lines, a JSON array, CSV or a chat log in the configured "
+        "database; a server may be running or not. The file is checked first; a rerun adds no duplicates.",
+    )
+    add = parser.add_argument
+    add("file", metavar="FILE", help="- for standard input")
+    add("--namespace", help="where the memories go; when absent, where the file says, else `default`")
+    add("--timezone", metavar="ZONE", help="of times with no offset, such as Asia/Tokyo; UTC when absent")
+    add(
+        "--time-format",
+        metavar="FORMAT",
+        help="of times that are not ISO 8601, such as '%%d/%%m/%%Y %%H:%%M'",
+    )
+    add("--undated", metavar="TIME", help="the time of records that have none; now when absent")
+    add("--encoding", help="of a file that is not Unicode, such as cp1252")
+    add("--replace", action="store_true", help="overwrite stored memories and settings that differ")
+    add("--dry-run", action="store_true", help="check and count, and store nothing")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pydantic import ValidationError
+
+    from app.domain.faults import describe, quoted
+    from app.main import open_service
+    from app.service.transfer.importing import Import
+    from app.service.transfer.options import ImportOptions
+    from app.service.transfer.scratch import clear_abandoned, scratch_folder
+    from app.settings import load_settings
+
+    try:
+        options = ImportOptions(**{name: getattr(arguments, name) for name in ImportOptions.model_fields})
+    except ValidationError as error:
+        raise InvalidInputError(describe(error, name=lambda at: f"--{at[0]}".replace("_", "-"))) from None
+    settings = load_settings()
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if arguments.file == "-" else stack.enter_context(_open(arguments.file))
+        service = stack.enter_context(open_service(settings, background=False))
+        clear_abandoned(settings.data_dir)
+        scratch = stack.enter_context(scratch_folder(settings.data_dir))
+        source = Path(arguments.file)
+        # A pipe can be read only once.
+        if arguments.file == "-" or not source.is_file():
+            with (source := scratch / "input").open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+        checking = stack.enter_context(progress_bar("Checking", "B"))
+        storing = stack.enter_context(
+            progress_bar("Comparing" if options.dry_run else "Storing", " memories")
+        )
+        report = Import(service, options, indexed=False, checking=checking, storing=storing).run(
+            source, scratch
+        )
+
+    names = report.namespaces
+    where = quoted(names[0]) if len(names) == 1 else f"{len(names):,} namespaces"
+    counts = report.model_dump(include={"unchanged", "kept", "replaced", "skipped"})
+    rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
+    print(f"{'Would add' if options.dry_run else 'Added'} {report.added:,} memories to {where}{rest}.")
+    for note in report.notes:
+        print(f"Note: {note}.", file=sys.stderr)
+
+
+def _open(name: str) -> BinaryIO:
+    try:
+        return Path(name).open("rb")
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {name}: {error.strerror}; check the path") from None

@@ -1,0 +1,148 @@
+"""A table as records. Its header says which separator it uses, and each column takes one type."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from app.domain.faults import quoted
+from app.service.transfer.names import fields_among
+from app.service.transfer.notes import Notes, at_line
+from app.service.transfer.text import MAX_RECORD, Text
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN_LINES = 20
+_LONGEST_HEADER = 2**16
+# Not 007, +4420 or a 16-digit card number: as numbers they would lose something.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+# Such as 1,234 or $5: what it means depends on a locale.
+_FORMATTED_NUMBER = re.compile(r"\W{0,2}\d[\d\s.,'．]{0,24}\W{0,2}")
+_BOOLEANS = {"true": True, "false": False}
+_FLAGS = _BOOLEANS | {"yes": True, "no": False, "1": True, "0": False}
+
+
+@dataclass(frozen=True, slots=True)
+class _Header:
+    line: int
+    separator: str
+    spaced: bool
+    names: tuple[str, ...]
+
+
+def csv_records(text: Text, notes: Notes) -> Iterator[tuple[int, dict[str, Any]]]:
+    csv.field_size_limit(MAX_RECORD)
+    header = _find_header(text)
+    if header.line > 1:
+        notes.add(header.line, "is the header; what stands above it was left out")
+    fields = fields_among(header.names)
+    readers = _metadata_readers(text, header, notes) | {
+        name: _FIELD_READERS.get(field, str.strip) for name, field in fields.items()
+    }
+    for line, cells in _rows(text, header):
+        yield (
+            line,
+            {
+                name: readers[name](cell) if cell.strip() else None
+                for name, cell in cells.items()
+                if name in fields or cell.strip()
+            },
+        )
+
+
+def _find_header(text: Text) -> _Header:
+    """The first of the opening lines that names the most fields, `content` among them."""
+    best, most = None, (0, 0)
+    for number, line in enumerate(islice(iter(text.read_line, ""), _HEADER_WITHIN_LINES), 1):
+        for separator in _SEPARATORS if len(line) <= _LONGEST_HEADER else "":
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            names = tuple(cell.strip() or f"column {at}" for at, cell in enumerate(cells, 1))
+            fields = fields_among(names)
+            if "content" in fields.values() and (len(fields), -number) > most:
+                best = _Header(number, separator, f"{separator} " in line, names)
+                most = (len(fields), -number)
+    if best is None:
+        raise at_line(
+            1,
+            "the file starts with neither JSON ({ or [) nor a CSV header that has a `content` column; "
+            "remove any comment or code fence above the JSON, or name the column",
+        )
+    for name in best.names:
+        if best.names.count(name) > 1:
+            raise at_line(best.line, f"two columns are named {quoted(name)}; rename one")
+    return best
+
+
+def _rows(text: Text, header: _Header) -> Iterator[tuple[int, dict[str, str]]]:
+    text.rewind()
+    lines = islice(iter(text.read_line, ""), header.line, None)
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.spaced, strict=True)
+    line, width = header.line + 1, len(header.names)
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells[width:])):
+                raise at_line(
+                    line,
+                    f"has {len(cells)} cells, but the header has {width}; "
+                    f"put quotes around text that holds {header.separator!r}",
+                )
+            # Tables joined with `cat` repeat their header.
+            if any(map(str.strip, cells)) and tuple(cells) != header.names:
+                yield line, dict(zip(header.names, cells, strict=False))
+            line = text.line
+    except csv.Error as error:
+        raise at_line(
+            line, f"is not valid CSV ({error}); close each quoted cell, and double the quotes inside it"
+        ) from None
+
+
+def _metadata_readers(text: Text, header: _Header, notes: Notes) -> dict[str, Callable[[str], Any]]:
+    """Filters compare by type, so a column is numbers or booleans only when every cell of it is."""
+    fields = fields_among(header.names)
+    first_lines: dict[str, dict[Callable[[str], Any], int]] = {
+        name: {} for name in header.names if name not in fields
+    }
+    numeric = set()
+    for line, cells in _rows(text, header) if first_lines else ():
+        for name, seen in first_lines.items():
+            if cell := cells.get(name, "").strip():
+                reader = (
+                    _number if _NUMBER.fullmatch(cell) else _flag if cell.lower() in _BOOLEANS else str.strip
+                )
+                if reader not in seen:
+                    seen[reader] = line
+                    if _FORMATTED_NUMBER.fullmatch(cell):
+                        numeric.add(name)
+    for name, seen in first_lines.items():
+        if str.strip in seen and (len(seen) > 1 or name in numeric):
+            notes.add(seen[str.strip], f"{quoted(name)} is no plain number or boolean, so its column is text")
+    return {name: next(iter(seen)) if len(seen) == 1 else str.strip for name, seen in first_lines.items()}
+
+
+def _number(cell: str) -> float:
+    """A spreadsheet writes 12 as 12.0 or 1.2E+01 as it pleases."""
+    value = float(cell)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def _flag(cell: str) -> object:
+    return _FLAGS.get(cell.strip().lower(), cell)
+
+
+def _json_or_text(cell: str) -> object:
+    """What is not JSON is left for validation to name."""
+    try:
+        return json.loads(cell) if cell.lstrip()[0] in "[{" else cell.strip()
+    except (ValueError, RecursionError):
+        return cell
+
+
+_FIELD_READERS: dict[str, Callable[[str], Any]] = {
+    "content": str,
+    "pinned": _flag,
+    "kind": lambda cell: cell.strip().lower(),
+    "metadata": _json_or_text,
+    "vector": _json_or_text,
+}

@@ -1,0 +1,103 @@
+"""Writing an export: JSON Lines between a first line that names the model and a last one that counts."""
+
+import base64
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import orjson
+
+from app.domain import moments
+from app.domain.access import FULL_ACCESS
+from app.domain.memory import Memory
+from app.domain.namespace import Head
+from app.errors import NotFoundError
+from app.service.history import with_history
+from app.service.namespaces import no_namespace
+from app.service.scribe import Scribe
+from app.store.database import Store
+from app.store.reader import Reader
+
+# The key of the lines that are not memories.
+MARK = "nearfar"
+VERSION = 1
+_HEADS_A_PAGE = 1000
+
+# Told how much is done, and of how much.
+Progress = Callable[[int, int], None]
+
+
+def unwatched(done: int, total: int) -> None:
+    pass
+
+
+def export(store: Store, namespace: str | None, out: BinaryIO, progress: Progress = unwatched) -> int:
+    """One namespace, or all, as of one moment and oldest first. Says how many memories it wrote."""
+    with store.snapshot() as reader:
+        model, now = reader.model(), moments.now()
+        if model is None:
+            raise NotFoundError(
+                f"{store.location} has never been used; check NEARFAR_DATABASE_URL and NEARFAR_DATA_DIR"
+            )
+        total = sum(head.current_rows for head in _heads(reader, namespace))
+        out.write(_line({MARK: "export", "version": VERSION, "model": model.name}))
+        written = current = 0
+        for head in _heads(reader, namespace):
+            settings = head.settings.model_dump(exclude_none=True)
+            out.write(_line({MARK: "namespace", "name": head.name, "settings": settings}))
+            expired = reader.links(head, "seq", reader.expired_seqs(head, now, head.last_seq))
+            gone = {row.seq for row in with_history(reader, head, expired)}
+            for page in reader.pages(head):
+                lines = [_line(_record(head.name, row)) for row in page if row.seq not in gone]
+                out.writelines(lines)
+                written += len(lines)
+                current += sum(row.superseded_by is None for row in page)
+                progress(current, total)
+        out.write(_line({MARK: "end", "memories": written}))
+    return written
+
+
+def export_to_path(namespace: str, path: Path, scribe: Scribe) -> None:
+    with path.open("wb") as out:
+        export(scribe.store, namespace, out)
+
+
+def _heads(reader: Reader, namespace: str | None) -> Iterator[Head]:
+    if namespace is not None:
+        if (head := reader.head(namespace)) is None:
+            raise no_namespace(namespace)
+        yield head
+        return
+    after = ""
+    while page := reader.heads(FULL_ACCESS.grants, "", after, _HEADS_A_PAGE):
+        yield from page
+        after = page[-1].name
+
+
+def _record(namespace: str, memory: Memory) -> dict[str, Any]:
+    embedded = memory.embedding()
+    when_set = {
+        "conversation": memory.conversation,
+        "speaker": memory.speaker,
+        "supersedes": memory.supersedes,
+        "superseded_by": memory.superseded_by,
+        "expires_at": None if memory.expires_at is None else moments.to_text(memory.expires_at),
+        "default_expiry": memory.default_expiry or None,
+        "spans": embedded.spans or None,
+    }
+    return {
+        "namespace": namespace,
+        "id": memory.id,
+        "content": memory.content,
+        "timestamp": moments.to_text(memory.timestamp),
+        "metadata": orjson.Fragment(memory.metadata),
+        "kind": memory.kind,
+        "pinned": memory.pinned,
+        **{name: value for name, value in when_set.items() if value is not None},
+        "vector_supplied": embedded.supplied,
+        "vector": base64.b64encode(embedded.vectors.astype("<f4", copy=False).tobytes()).decode(),
+    }
+
+
+def _line(value: dict[str, Any]) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)

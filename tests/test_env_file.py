@@ -1,0 +1,90 @@
+"""`.env` as people save and type it."""
+
+from pathlib import Path
+
+import pytest
+
+from app.errors import ConfigurationError
+from app.settings import load_settings
+
+CLEAN = "# café\nNEARFAR_PORT=8123\nNEARFAR_DATA_DIR=/srv/café\n"
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def load(content):
+        Path(".env").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_settings()
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.partition("\n")[2].encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        "export NEARFAR_PORT = \"8123\"  # ours\n  nearfar_data_dir='/srv/café' \n",
+        b"# caf\xe9, in a Windows code page\n" + CLEAN.encode(),
+        'another program\'s line\nOTHER="a" b\nMY_NEARFAR_PORT\n' + CLEAN,
+        "ROOT=/srv\nNEARFAR_DATA_DIR=${ROOT}/café\nNEARFAR_PORT=${NO_SUCH_PORT:-8123}\n",
+    ],
+)
+def test_ways_of_saving_it_give_the_same_settings(load, content):
+    settings = load(content)
+    assert (settings.port, settings.data_dir) == (8123, Path("/srv/café"))
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("pa$HOME$$#1", "pa$HOME$$#1"),
+        ('"a $b #c"', "a $b #c"),
+        ("'${HOME}\\n'", "${HOME}\\n"),
+        ("a==", "a=="),
+    ],
+)
+def test_a_password_is_kept_as_written(load, written, meant):
+    assert load(f"NEARFAR_EMBEDDING_API_KEY={written}").embedding_api_key.get_secret_value() == meant
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b"NEARFAR_HOST secret", "write NAME=value"),
+        (b"NEARFAR_HOST: secret", "write NAME=value"),
+        (b"NEARFAR_HOST", "write NAME=value"),
+        (b"set NEARFAR_HOST=secret", "write NAME=value"),
+        (b"$env:NEARFAR_HOST='secret'", "write NAME=value"),
+        (b'NEARFAR_HOST="secret', "close any quote"),
+        (b'OTHER="secret\nNEARFAR_HOST=a"', "close its quote"),
+        (b'NEARFAR_DATA_DIR="C:\\temp\\secret"', "single quotes"),
+        (b"NEARFAR_HOST=a${secret}", "not set"),
+        ("NEARFAR_HOST=“secret”".encode(), "curly quotes"),
+        (b"NEARFAR_HOST=secret\xe9", "save the file as UTF-8"),
+    ],
+)
+def test_a_setting_that_cannot_be_read_is_named_by_its_line(load, line, cause):
+    with pytest.raises(ConfigurationError, match=f"^.env, line 3: .*{cause}") as refusal:
+        load(b"NEARFAR_PORT=8123\r\n\r\n" + line + b"\r\n")
+    assert "secret" not in str(refusal.value)
+
+
+def test_a_prefix_keeps_its_space(load):
+    assert load('NEARFAR_EMBEDDING_QUERY_PREFIX="query: "').embedding_query_prefix == "query: "
+
+
+def test_the_environment_beats_the_file(load, monkeypatch):
+    monkeypatch.setenv("NEARFAR_PORT", "9000")
+    assert load(CLEAN).port == 9000
+
+
+def test_a_virtual_environment_named_env_is_not_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path(".env").mkdir()
+    assert load_settings().port == 8000
