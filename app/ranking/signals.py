@@ -74,7 +74,7 @@ class Turns:
     """The candidates' places in their dialogues. `before` and `after` index the candidates; -1 is none."""
 
     conversation: NDArray[np.uint64]
-    # Only where someone else spoke that turn.
+    # Not where the same speaker is known to have spoken that turn.
     before: Slots
     after: Slots
     traits: NDArray[np.uint8]

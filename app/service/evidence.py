@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.domain import moments
-from app.domain.listed import NO_SLOTS, Listed, Mask, Scores, Slots, distinct
+from app.domain.listed import Listed, Mask, Scores, Slots, distinct
 from app.domain.ranking import Arm
 from app.domain.traits import Trait
 from app.index import analysis
@@ -149,16 +149,12 @@ def _lexical_lists(
 
 def _beside(rows: Rows, scope: Scope, *lists: Listed) -> Slots:
     """The turns next to each list's head, if they may be returned and lie on the same side of the window."""
-    heads = np.concatenate([listed.slots[:_HEAD] for listed in lists] * 2)
-    half = len(heads) // 2
-    turns = np.concatenate((rows.previous[heads[:half]], rows.following[heads[half:]]))
-    linked = turns != NO_TURN
-    if not np.count_nonzero(linked):
-        return NO_SLOTS
-    heads, turns = heads[linked], turns[linked]
-    far = _are_far(rows, scope, turns)
-    in_reach = ~far | (turns >= scope.zones.far)
-    eligible: Mask = scope.allowed[turns] & in_reach & (far == _are_far(rows, scope, heads))
+    heads = np.concatenate([listed.slots[:_HEAD] for listed in lists])
+    turns: Slots = np.array((rows.previous[heads], rows.following[heads]))
+    eligible: Mask = (turns != NO_TURN) & scope.allowed[turns]
+    if scope.zones.near:
+        far = _are_far(rows, scope, turns)
+        eligible &= (far == _are_far(rows, scope, heads)) & (~far | (turns >= scope.zones.far))
     return turns[eligible]
 
 
@@ -220,7 +216,8 @@ def _turns(rows: Rows, slots: Slots, far: Mask) -> Turns | None:
     previous, speaker = rows.previous[slots], rows.speaker[slots]
     # A turn precedes its successor, so the place found is always inside the array.
     before = slots.searchsorted(previous)
-    linked = (slots[before] == previous) & (far[before] == far) & (speaker[before] != speaker)
+    linked = (slots[before] == previous) & (far[before] == far)
+    linked &= (speaker[before] != speaker) | (speaker == 0)
     before[~linked] = -1
     after = np.full(len(slots), -1)
     after[before[linked]] = linked.nonzero()[0]
