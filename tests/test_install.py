@@ -19,6 +19,14 @@ def run(*command, cwd):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """Shared, so that the libraries are compiled to bytecode only once."""
+    folder = tmp_path_factory.mktemp("venv")
+    run(UV, "venv", "--python", sys.executable, folder, cwd=folder.parent)
+    return folder
+
+
 @pytest.fixture
 def source(tmp_path):
     """A copy of what a build reads, uncommitted changes included."""
@@ -44,14 +52,14 @@ def as_git_url(source):
 
 
 @pytest.mark.parametrize("package", [as_wheel, as_git_url])
-def test_an_installed_service_stores_and_recalls(package, source, tmp_path):
-    run(UV, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
+def test_an_installed_service_stores_and_recalls(package, source, venv):
+    run(UV, "pip", "uninstall", "--python", venv, "nearfar", cwd=venv)
     # As for a user, the libraries are the newest that pyproject.toml allows, not the locked ones.
-    run(UV, "pip", "install", "--python", "venv", package(source), cwd=tmp_path)
+    run(UV, "pip", "install", "--python", venv, package(source), cwd=venv)
     shutil.rmtree(source)
 
     with (
-        Server(program=[tmp_path / "venv" / "bin" / "nearfar"]) as server,
+        Server(program=[venv / "bin" / "nearfar"]) as server,
         httpx.Client(base_url=server.url, timeout=60, trust_env=False) as client,
     ):
         for content in ("My dog is called Biscuit.", "The invoice is due on Friday."):

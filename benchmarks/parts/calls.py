@@ -28,33 +28,31 @@ SLACK = 2
 
 
 def run(plan: Plan, result: Result) -> None:
-    timings = {}
-    for rows in sorted({SMALL, plan.rows}):
-        with ExitStack() as stack:
-            calls = Calls(plan, result, Nearfar(stack, plan), rows)
-            for step in (
-                calls.load,
-                calls.filter,
-                calls.recall,
-                calls.read,
-                calls.correct,
-                calls.move,
-                calls.forget,
-            ):
-                step()
-            timings[rows] = calls.timings
+    with ExitStack() as stack:
+        sizes = [Calls(plan, result, Nearfar(stack, plan), rows) for rows in sorted({SMALL, plan.rows})]
+        # The sizes take turns, so that a change in the machine's speed does not pass for growth.
+        for step in (
+            Calls.load,
+            Calls.filter,
+            Calls.recall,
+            Calls.read,
+            Calls.correct,
+            Calls.move,
+            Calls.forget,
+        ):
+            for calls in sizes:
+                step(calls)
     if plan.rows > SMALL:
         excess = {}
-        for name, (ms, touched) in timings[plan.rows].items():
-            small_ms, small_touched = timings[SMALL][name]
+        for name, (ms, touched) in sizes[-1].timings.items():
+            small_ms, small_touched = sizes[0].timings[name]
             result.record(
                 "Call", name, {"growth": ms / small_ms, "growth of rows touched": touched / small_touched}
             )
             excess[name] = (ms / small_ms) / (touched / small_touched)
-        for name in [name for name, ratio in excess.items() if ratio > SLACK] or [
-            max(excess, key=excess.__getitem__)
-        ]:
-            result.at_most(f"Growth over that of the rows touched (worst): {name}", excess[name], SLACK)
+        too_fast = [name for name, ratio in excess.items() if ratio > SLACK]
+        for name in too_fast or [max(excess, key=excess.__getitem__)]:
+            result.at_most(f"Growth of time over growth of rows touched: {name}", excess[name], SLACK)
     result.notes.append(
         "Medians; a first use and a call on many rows are timed once. A recall touches the window."
     )
@@ -122,7 +120,7 @@ class Calls:
         writes = self.service.writes(map(with_lots, self.corpus.batches(range(self.rows))))
         seconds_for(self.service.port, [shared, *writes])
         self.service.finish_index()
-        self.service.rest()
+        self.service.idle()
 
     def filter(self) -> None:
         plain = self.time_recalls("recall")
@@ -195,7 +193,7 @@ class Calls:
         self.result.at_least(f"At {self.rows:,}, rows imported", copied, held, "all")
         self.service.finish_index("copy")
         self.time("delete a namespace", [request("DELETE", "/namespaces/copy")], self.rows)
-        self.service.rest()
+        self.service.idle()
 
     def forget(self) -> None:
         self.time_changes("delete by id", [request("DELETE", memory_path(id)) for id in self.targets()])
