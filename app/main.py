@@ -7,6 +7,7 @@ from functools import partial
 from app.domain.embedded import ModelIdentity
 from app.embedding.factory import create_embedder
 from app.index.snapshots import Snapshots
+from app.logs import configure_logging
 from app.metrics import Metrics, w_step
 from app.service.bulk import BulkWriters
 from app.service.caretaker import Caretaker
@@ -63,6 +64,7 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
 
 def _open_scribe(settings: Settings, model: ModelIdentity) -> Scribe:
     """Runs in a bulk worker."""
+    configure_logging(settings.log_level)
     return Scribe(Store(settings), create_embedder(settings), model)
 
 

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from app.errors import UnavailableError
 from app.index.delta import Change
+from app.logs import request_id
 from app.service.revision import Incoming
 from app.service.scribe import Scribe
 
@@ -58,7 +59,7 @@ class BulkWriters:
             pool = self._pool
             self._running += 1
         try:
-            return pool.submit(_run_in_worker, work).result()
+            return pool.submit(_run_in_worker, work, request_id.get()).result()
         except BrokenExecutor:
             with self._lock:
                 if self._pool is pool:
@@ -97,5 +98,6 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _run_in_worker(work: Callable[[Scribe], T]) -> T:
+def _run_in_worker(work: Callable[[Scribe], T], request: str | None) -> T:
+    request_id.set(request)
     return work(_worker_scribe())
