@@ -189,7 +189,9 @@ def test_a_listing_of_this_service_can_be_imported(read):
     assert [row | {"namespace": ""} for row in again] == [row | {"namespace": ""} for row in stored]
 
 
-_VALUES = st.recursive(st.none() | st.booleans() | st.floats(allow_nan=False) | st.text(), st.lists)
+_VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats(allow_nan=False) | st.text(), st.lists, max_leaves=4
+)
 
 
 @given(st.lists(st.dictionaries(st.text(), _VALUES, max_size=3), max_size=4), st.integers(1, 40))

@@ -107,7 +107,7 @@ class Revision:
         self._link(memory, old, "supersedes", insists="supersedes" in given)
         return memory
 
-    def commit(self, token: int) -> Change:
+    def commit(self, token: int, *, for_index: bool = True) -> Change:
         """A revision that changes nothing leaves the head where it is."""
         head, stored = self._head, self._stored
         changed = [row for row in self._current.values() if not _same(row, stored.get(row.id))]
@@ -130,6 +130,8 @@ class Revision:
             gained_rows=sum(not row.superseded_by for row in changed)
             - sum(not row.superseded_by for row in replaced),
         )
+        if not for_index:
+            return Change(head, moved)
         edited = [row for row in changed if row.seq <= head.last_seq and not row.superseded_by]
         removed = list(set(touched) - {row.seq for row in edited})
         appended = [row for row in changed if row.seq > head.last_seq]

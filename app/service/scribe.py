@@ -25,6 +25,8 @@ class Scribe:
     store: Store
     embedder: Embedder
     model: ModelIdentity
+    # False where no index is kept: a change then lacks its analysed rows, and must not be published.
+    for_index: bool = True
 
     def write(
         self, namespace: str, batch: Sequence[Incoming], token: int, field: str = "memories[{}]."
@@ -46,7 +48,8 @@ class Scribe:
                 writer, head, (id_ for each in batch for id_ in (each.draft.id, each.draft.supersedes))
             )
             memories = [revision.put(each, field.format(at) + "supersedes") for at, each in enumerate(batch)]
-            return Written(revision.commit(token), memories, [revision.is_new(row.id) for row in memories])
+            change = revision.commit(token, for_index=self.for_index)
+            return Written(change, memories, [revision.is_new(row.id) for row in memories])
 
     def patch(self, namespace: str, id_: str, patch: Patch, token: int) -> Written:
         content = patch.content

@@ -4,7 +4,7 @@ import threading
 from array import array
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -126,4 +126,6 @@ class Import:
                 self.service.keeper.refresh(name)
 
     def _do(self, work: Callable[[Scribe], T]) -> T:
-        return self.service.bulk.run(work) if self.bulk else work(self.service.scribe)
+        if self.bulk:
+            return self.service.bulk.run(work)
+        return work(replace(self.service.scribe, for_index=self.indexed))
