@@ -12,7 +12,7 @@ DAY = 24 * HOUR
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 # Fewer digits would be ambiguous: 20260301 is an ISO 8601 date.
-_EPOCH_TEXT = re.compile(r"-?[0-9]{9,}(\.[0-9]+)?")
+_EPOCH_TEXT = re.compile(r"0|-?[0-9]{9,}(\.[0-9]+)?")
 _FORMS = "should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds"
 
 
@@ -58,8 +58,11 @@ def parse(value: object, zone: tzinfo = UTC) -> datetime:
 
 
 def is_whole_day(value: object) -> bool:
+    # `fromisoformat` would read the epoch seconds 1701010100 as 1701-01-01.
+    if not isinstance(value, str) or _EPOCH_TEXT.fullmatch(text := value.strip().upper()):
+        return False
     try:
-        return isinstance(value, str) and len(value) <= 10 and bool(date.fromisoformat(value))
+        return bool(date.fromisoformat(text))
     except ValueError:
         return False
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator
 
 from app.domain.faults import did_you_mean, quoted
-from app.domain.fields import OBJECT_SCHEMA, Kind, Label, LastMoment, Moment, json_object_text
+from app.domain.fields import OBJECT_SCHEMA, Kind, LastMoment, Moment, Name, json_object_text
 from app.domain.memory import Input
 
 MAX_CONDITIONS = 256
@@ -134,8 +134,9 @@ class Selection(Input):
     until: LastMoment | None = Field(
         None, description="The latest `timestamp`; a date means all of that day."
     )
-    conversation: Label | None = None
-    speaker: Label | None = None
+    # Never empty: a caller's unset variable would select, or delete, every row that has none.
+    conversation: Name | None = None
+    speaker: Name | None = None
     kind: Kind | None = None
 
     def paths(self) -> set[str]:

@@ -11,7 +11,7 @@ from app.domain.selection import Selection
 from app.errors import InvalidInputError
 from app.index.filters import selected
 from app.index.namespace import NamespaceIndex
-from app.service.history import histories
+from app.service.history import histories, lapsed
 from app.service.parts import Service
 from app.service.revision import not_found
 
@@ -44,9 +44,12 @@ def get_memory(service: Service, namespace: str, id_: str, *, history: bool = Fa
     placed = Placed(memory, read.planned.by_seq[memory.seq])
     if memory.expired(moments.now()) or (placed.position is None and memory.superseded_by is None):
         raise not_found(namespace, id_)
-    if history:
+    if history or memory.superseded_by:
         with service.store.snapshot() as reader:
-            placed.history = histories(reader, read.head, [id_])[id_]
+            if lapsed(reader, read.head, [memory], moments.now()):
+                raise not_found(namespace, id_)
+            if history:
+                placed.history = histories(reader, read.head, [id_])[id_]
     return placed
 
 

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
+from app.domain import moments
 from app.domain.faults import quoted
 from app.domain.ranking import Fusion, Ranking
 from app.errors import InvalidInputError
@@ -33,7 +34,8 @@ def give_feedback(service: Service, namespace: str, recall_id: str, used: Sequen
     with service.store.read() as reader:
         head = reader.head(namespace)
         rows = reader.whole_by_id(head, used) if head and used else []
-    if missing := set(used) - {row.id for row in rows}:
+    now = moments.now()
+    if missing := set(used) - {row.id for row in rows if not row.expired(now)}:
         raise InvalidInputError(
             f"used: namespace {quoted(namespace)} has no memory {quoted(min(missing))}; "
             "send only ids that the recall returned from it"

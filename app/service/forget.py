@@ -9,7 +9,7 @@ from app.errors import InvalidInputError
 from app.index.delta import Change
 from app.index.filters import selected
 from app.index.namespace import matching
-from app.service.history import with_history
+from app.service.history import lapsed, with_history
 from app.service.parts import Service
 from app.store.reader import Link
 from app.store.writer import Writer
@@ -70,7 +70,7 @@ def _forget(
         if head is None:
             return 0
         chosen = choose(writer, head)
-        count = sum(row.expires_at is None or row.expires_at > now for row in chosen)
+        count = len(set(chosen).difference(lapsed(writer, head, chosen, now)))
         if dry_run or not chosen:
             return count
         erased = with_history(writer, head, chosen)

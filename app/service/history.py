@@ -1,4 +1,4 @@
-"""Following `supersedes` backwards."""
+"""Following chains of `supersedes`."""
 
 from collections.abc import Sequence
 
@@ -22,6 +22,17 @@ def histories(reader: Reader, head: Head, ids: Sequence[str]) -> dict[str, list[
             found[owner[row.id]].append(row)
         frontier = [row.id for row in older]
     return found
+
+
+def lapsed(reader: Reader, head: Head, rows: Sequence[Link | Memory], now: int) -> list[Link]:
+    """What expiry has taken from these rows' chains, swept or not: a memory takes its history with it."""
+    chain = {row.id: Link(row.seq, row.id, row.superseded_by, row.expires_at) for row in rows}
+    frontier = list(chain.values())
+    while later := {row.superseded_by for row in frontier if row.superseded_by} - chain.keys():
+        frontier = reader.links(head, "id", list(later))
+        chain |= {row.id: row for row in frontier}
+    expired = [row for row in chain.values() if row.expires_at is not None and row.expires_at <= now]
+    return with_history(reader, head, expired)
 
 
 def with_history(reader: Reader, head: Head, rows: Sequence[Link]) -> list[Link]:

@@ -48,7 +48,7 @@ def list_namespaces(
 ) -> tuple[list[Summary], str | None]:
     """Those that `access` may read, in order of name. It loads no index."""
     try:
-        after = base64.b64decode((cursor or "") + "==" * bool(cursor), b"-_").decode()
+        after = base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", True).decode() if cursor else ""
         if "\0" in after:
             raise ValueError
     except ValueError:
@@ -83,9 +83,9 @@ def reorder(service: Service, name: str) -> int:
     keeper = service.keeper
     keeper.refresh(name)
     with service.store.write() as writer:
-        writer.lock(name)
+        locked = writer.lock(name)
         with keeper.turn(name):
-            if (index := keeper.catch_up(writer, name)) is None:
+            if locked is None or (index := keeper.catch_up(writer, name)) is None:
                 raise no_namespace(name)
             with index.lock.reading():
                 head, live = index.head, index.rows.alive[: index.rows.count].nonzero()[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from app.domain import moments
 from app.domain.memory import Draft, Patch, Placed
 from app.errors import NotFoundError
 from app.service.browse import get_memory
@@ -44,7 +45,7 @@ def _publish_one(service: Service, written: Written) -> Placed:
     service.keeper.publish(written.change)
     service.metrics.rows_written.inc()
     [memory], parent = written.memories, written.change.parent
-    if memory.seq > parent.last_seq:
+    if memory.seq > parent.last_seq and not memory.expired(moments.now()):
         return Placed(memory, 0)
     try:
         return Placed(memory, get_memory(service, parent.name, memory.id).position)

@@ -3,9 +3,12 @@
 import logging
 import threading
 import time
+from dataclasses import replace
 
 from app.domain import moments
+from app.domain.namespace import Head
 from app.errors import NearfarError
+from app.index.snapshots import Manifest
 from app.index.upkeep import erasure_due
 from app.service.forget import forget_expired
 from app.service.parts import Service
@@ -40,17 +43,26 @@ def _sweep_snapshots(service: Service) -> None:
             head = reader.head(name)
         if head is None:
             keeper.forget(name)
+        elif head.id != manifest.commit["id"]:
+            # Of a deleted namespace whose name has been used again.
+            keeper.snapshots.remove(name)
         elif (index := keeper.residents.peek(name)) is not None:
             if index.head.token != head.token:
                 keeper.refresh(name)
-        elif (
-            manifest.stale_since is not None
-            or head.id != manifest.commit["id"]
-            or head.last_edit > manifest.commit["version"]
-        ) and time.time() - (
-            manifest.stale_since or manifest.saved_at
-        ) > service.settings.erase_within_seconds / 2:
+        elif _erasure_due(service, manifest, head):
             keeper.snapshots.remove(name)
+
+
+def _erasure_due(service: Service, manifest: Manifest, head: Head) -> bool:
+    if time.time() - (manifest.stale_since or manifest.saved_at) <= service.settings.erase_within_seconds / 2:
+        return False
+    if manifest.stale_since is not None or head.last_edit > manifest.commit["version"]:
+        return True
+    if head.token == manifest.commit["token"]:
+        return False
+    # Only rows were added since, unless the history is another: a restored backup reuses every number.
+    with service.store.snapshot() as reader:
+        return reader.touched_between(replace(head, **manifest.commit), head) != []  # type: ignore[arg-type]
 
 
 class Sweeper:
