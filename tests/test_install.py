@@ -1,5 +1,6 @@
 """Installed from a wheel or a git URL, the service runs with no checkout in sight."""
 
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,11 @@ def venv(tmp_path_factory):
     """Shared, so that the libraries are compiled to bytecode only once."""
     folder = tmp_path_factory.mktemp("venv")
     run(UV, "venv", "--python", sys.executable, folder, cwd=folder.parent)
+    # Building hnswlib again would take longer than all the rest.
+    (site_packages,) = folder.glob("lib/*/site-packages")
+    for file in importlib.metadata.files("hnswlib"):
+        (site_packages / file).parent.mkdir(exist_ok=True)
+        shutil.copy(file.locate(), site_packages / file)
     return folder
 
 
