@@ -14,6 +14,9 @@ from app.domain.fields import Label, MomentWithOffset, Name, QueryText, VectorFi
 from app.domain.memory import Draft, Input
 from app.evaluation.dataset import Dataset, Query, Row
 from app.evaluation.files import fault, json_lines
+from app.service.transfer.exporting import MARK
+
+_LIFECYCLE = ("supersedes", "expires_at")
 
 
 def _whole_number_as_text(value: object) -> object:
@@ -50,7 +53,7 @@ def read_folder(folder: Path, *, with_vectors: bool) -> Dataset:
     for number, memory in _lines(path, _MemoryLine, folder / "memory_vectors.npy", with_vectors):
         if memory.id in rows:
             raise fault(path, number, f"id: {quoted(memory.id)} is on an earlier line too; make it unique")
-        for name in ("supersedes", "expires_at"):
+        for name in _LIFECYCLE:
             if getattr(memory, name) is not None:
                 raise fault(path, number, f"{name}: every memory stays live during a run; remove the field")
         if memory.timestamp is None:
@@ -101,6 +104,8 @@ def _find(folder: Path, stem: str) -> Path:
 
 def _lines(path: Path, shape: type[Line], vectors: Path, with_vectors: bool) -> Iterator[tuple[int, Line]]:
     records = list(json_lines(path))
+    if records and records[0][1].get(MARK) == "export":
+        records = [(number, _from_export(record)) for number, record in records if _is_current(record)]
     if not records:
         raise fault(path, None, "is empty; write one JSON object on each line")
     given = _read_vectors(vectors, path, len(records)) if with_vectors and vectors.exists() else None
@@ -114,6 +119,19 @@ def _lines(path: Path, shape: type[Line], vectors: Path, with_vectors: bool) -> 
         if given is not None:
             line.vector = given[place]
         yield number, line
+
+
+def _is_current(exported: dict[str, Any]) -> bool:
+    return MARK not in exported and not exported.get("superseded_by")
+
+
+def _from_export(exported: dict[str, Any]) -> dict[str, Any]:
+    """A namespace is a scene. A memory of several chunks is embedded again."""
+    dropped = {*_LIFECYCLE, "vector"} if exported.get("spans") else _LIFECYCLE
+    kept = {
+        name: value for name, value in exported.items() if name in Draft.model_fields and name not in dropped
+    }
+    return kept | {"scene": exported.get("namespace")}
 
 
 def _read_vectors(path: Path, lines: Path, count: int) -> Vector:

@@ -125,7 +125,7 @@ def _write_up(experiment: Experiment, plan: Plan, stops: list[Stop], out: Path) 
         "arms": arms,
     }
     (out / FIGURES).write_bytes(orjson.dumps(figures, option=orjson.OPT_INDENT_2))
-    quoted_plan = "".join(f"    {line}".rstrip() + "\n" for line in plan.text.splitlines())
+    quoted_plan = "".join(f"    {report.printable(line)}".rstrip() + "\n" for line in plan.text.splitlines())
     whole = [head, *sections, report.controls_section(controls), f"## Plan\n\n{quoted_plan}"]
     (out / REPORT).write_text("\n".join(whole), encoding="utf-8")
     if pooling:

@@ -104,8 +104,9 @@ def _validated(shape: type[Shape], values: dict[str, Any], within: Location) -> 
 
 def _pooling(document: _Document, rows: int) -> Pooling | None:
     if document.mode == "scenes":
-        for name in document.model_fields_set & {"window", "strata", "rule", "timing"}:
-            raise _PlanError([name], f'{name}: has no meaning with mode = "scenes"; remove it')
+        for name in ("window", "strata", "rule", "timing"):
+            if name in document.model_fields_set:
+                raise _PlanError([name], f'{name}: has no meaning here with mode = "scenes"; remove it')
         return None
     window, bounds, rule = document.window, document.strata, document.rule
     if window is None or bounds is None or rule is None:
@@ -150,8 +151,8 @@ def _arms(document: _Document) -> list[Arm]:
 
 
 def _expand(shared: dict[str, Any], own: dict[str, Any], at: int) -> Iterator[Arm]:
-    """A list sweeps its setting: there is one arm for each combination."""
-    given = shared | own
+    """A list sweeps its setting: there is one arm for each combination, and the last list turns fastest."""
+    given = {name: value for name, value in shared.items() if name not in own} | own
     swept = {name: values for name, values in given.items() if isinstance(values, list) and values}
     for combination in itertools.product(*swept.values()):
         values = given | dict(zip(swept, combination, strict=True))
