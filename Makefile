@@ -4,6 +4,7 @@ UV_VERSION := 0.14.0
 UV := .tools/bin/uv
 BIN := .venv/bin
 PARTS ?= peers
+MINUTES ?= 10
 
 .PHONY: run test lint bench install install-dev
 
@@ -24,6 +25,23 @@ bench: $(UV)
 	$(SYNC) --group bench
 	UV_PROJECT_ENVIRONMENT="$(CURDIR)/.tools/peers" $(SYNC) --project benchmarks/peers --group peers
 	$(BIN)/python -m benchmarks $(PARTS) --data "$(DATA)" $(ARGS)
+
+.PHONY: dashboards check-image soak ab-test bench-replicas
+
+dashboards: install-dev
+	$(BIN)/python docker/grafana/build_dashboards.py docker/grafana/dashboards
+
+check-image: install-dev
+	$(BIN)/pytest tests/deployment/check_image.py
+
+soak: install-dev
+	$(BIN)/python -m benchmarks.soak --minutes $(MINUTES)
+
+ab-test: install-dev
+	$(BIN)/python -m benchmarks.feedback --data "$(DATA)" $(ARGS)
+
+bench-replicas: install-dev
+	$(BIN)/python -m benchmarks.replicas --data "$(DATA)" $(ARGS)
 
 install: $(UV)
 	$(SYNC) --no-dev

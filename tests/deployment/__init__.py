@@ -1,0 +1,1 @@
+"""The files under docker/, run as plain processes."""
