@@ -1,0 +1,114 @@
+"""Values as they go on the wire."""
+
+import base64
+import struct
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from typing import Any
+from urllib.parse import quote
+
+import pydantic_core
+
+from nearfar_client.errors import InvalidInputError
+from nearfar_client.options import NewMemory
+
+MAX_BATCH = 1000
+
+
+def escaped(text: str, field: str) -> str:
+    """Percent-encoded, for a path, a query or a header."""
+    if not isinstance(text, str):
+        raise InvalidInputError(f"{field}: should be a string, not {type(text).__name__}")
+    try:
+        return quote(text, safe="")
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"{field}: holds half a surrogate pair; send whole characters") from None
+
+
+def segment(name: str, field: str) -> str:
+    """A name as one step of a path."""
+    if name == "":
+        raise InvalidInputError(f"{field}: is empty; give at least one character")
+    # Bare, these two would be resolved away like folders.
+    return "%2E" * len(name) if name in (".", "..") else escaped(name, field)
+
+
+def query_string(parameters: Mapping[str, Any]) -> str:
+    given = ((name, value) for name, value in parameters.items() if value is not None)
+    return "&".join(f"{name}={escaped(_as_text(name, value), name)}" for name, value in given)
+
+
+def _as_text(name: str, value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, date):
+        return value.isoformat()
+    if name in ("since", "until", "undated") and type(value) in (int, float):
+        # As text, a short number such as 20260301 would be read as a date.
+        return f"{value:017.6f}"
+    return _encode(value, name).decode()
+
+
+def to_json(fields: Mapping[str, Any], where: str = "") -> bytes:
+    if (vector := fields.get("vector")) is not None and not isinstance(vector, str):
+        fields = {**fields, "vector": _packed(vector, where)}
+    try:
+        return _encode(fields, "body")
+    except InvalidInputError:
+        # Again one by one, to name the field.
+        for name, value in fields.items():
+            _encode(value, f"{where}{name}")
+        raise
+
+
+def _encode(value: object, field: str) -> bytes:
+    try:
+        return pydantic_core.to_json(value, fallback=_plain)
+    except ValueError as error:
+        cause = str(error).removeprefix("Error serializing to JSON: ")
+        raise InvalidInputError(f"{field}: cannot be sent as JSON ({cause}); convert it first") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _packed(vector: Any, where: str) -> str:
+    try:
+        values = vector.tolist() if hasattr(vector, "tolist") else vector
+        return base64.b64encode(struct.pack(f"<{len(values)}f", *values)).decode()
+    except (TypeError, OverflowError, struct.error):
+        raise InvalidInputError(f"{where}vector: should be one row of numbers that fit float32") from None
+
+
+def with_id(memory: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The id is made here, so that sending a write twice stores it once."""
+    return memory if memory.get("id") is not None else {**memory, "id": uuid.uuid4().hex}
+
+
+def batches(memories: Iterable[NewMemory | str], most_bytes: int) -> Iterator[list[bytes]]:
+    """Each memory as JSON, read no further ahead than one batch."""
+    batch: list[bytes] = []
+    size = 0
+    for at, memory in enumerate(memories):
+        fields = {"content": memory} if isinstance(memory, str) else memory
+        if not isinstance(fields, Mapping):
+            raise InvalidInputError(f"memories[{at}]: should be a string, or a dict with content")
+        row = to_json(with_id(fields), f"memories[{at}].")
+        if batch and (len(batch) == MAX_BATCH or size + len(row) > most_bytes):
+            yield batch
+            batch, size = [], 0
+        batch.append(row)
+        size += len(row) + 1
+    if batch:
+        yield batch
+
+
+def listed(names: str | Iterable[str]) -> list[str]:
+    """A lone string is one name, never its letters."""
+    return [names] if isinstance(names, str) else list(names)
