@@ -1,29 +1,41 @@
 """The `nearfar` command."""
 
-import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 
-from app.commands import eval, export, import_, keys, reembed, serve
+from app.commands import eval, export, forget, import_, keys, mcp, namespaces, recall, reembed, remember, serve
+from app.commands.parser import Parser, ShowVersion
+from app.commands.terminal import printable
 from app.errors import NearfarError
 
-_COMMANDS = (serve, keys, export, import_, reembed, eval)
-_INTERRUPTED = 130
+_COMMANDS = (serve, remember, recall, forget, namespaces, mcp, keys, export, import_, reembed, eval)
+# As a shell reports SIGINT and SIGPIPE.
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Nothing here is a large matrix product, and BLAS's idle threads would spin on cores that recalls need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    parser = argparse.ArgumentParser(prog="nearfar", description="Memory recall for AI agents.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    parser = Parser(prog="nearfar", description="Memory recall for AI agents.")
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:
         command.register(commands)
     arguments = parser.parse_args(argv)
     try:
-        return arguments.run(arguments) or 0
+        status = arguments.run(arguments) or 0
+        print(end="", flush=True)
+        return status
+    except BrokenPipeError:
+        # The reader has had enough. Python flushes once more as it exits, so give that somewhere to go.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
     except NearfarError as error:
-        print(f"nearfar: {error}", file=sys.stderr)
+        print(f"nearfar: {printable(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -5,10 +5,12 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.routing import Route
 
+from app.api import mcp_http
 from app.api.admission import Admission
-from app.api.context import Lanes
 from app.api.guard import Guard
+from app.api.lanes import Lanes
 from app.api.observe import Observe
 from app.api.openapi import add_schemas
 from app.api.problems import handle_errors
@@ -29,16 +31,21 @@ def create_app(service: Service) -> FastAPI:
         version=version("nearfar"),
         lifespan=lifespan,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for routes in (recall, memories, namespaces, transfer, keys, health):
+    # Matched first, and past the dependency machinery, which it does not use. The router's copy documents it.
+    app.router.routes.insert(
+        0, Route("/recall", recall.recall_memories, methods=["POST"], include_in_schema=False)
+    )
+    for routes in (recall, memories, namespaces, transfer, keys, health, mcp_http):
         app.include_router(routes.router)
     handle_errors(app)
     add_schemas(app)
     # The last one added is the first to see a request.
-    app.add_middleware(Admission, settings=service.settings)
+    app.add_middleware(Admission, service=service)
     app.add_middleware(Guard, service=service)
     app.add_middleware(Observe, metrics=service.metrics)
     return app

@@ -1,0 +1,43 @@
+"""`nearfar forget`."""
+
+import argparse
+
+from app.commands import Commands
+from app.commands.calling import SELECTION, add_command, add_selection, connected, given, read_stdin
+from app.errors import NotFoundError
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(
+        commands,
+        "forget",
+        "erase memories",
+        "Erase memories for good, by id or by conditions, together with those that they superseded.",
+    )
+    parser.add_argument("ids", nargs="*", metavar="ID", help="- reads them from stdin, one a line")
+    parser.add_argument("--dry-run", action="store_true", help="count, and erase nothing")
+    add_selection(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    ids, selection = arguments.ids, given(arguments, SELECTION)
+    if bool(ids) == bool(selection):
+        arguments.parser.error("give either ids, or conditions such as --filter or --conversation")
+    if ids == ["-"]:
+        ids = [line for line in read_stdin().split("\n") if line.strip()]
+    with connected(arguments) as client:
+        if selection:
+            count = client.forget_where(dry_run=arguments.dry_run, **selection)
+        else:
+            count = client.forget(ids, dry_run=arguments.dry_run)
+    print(
+        "Would forget" if arguments.dry_run else "Forgot",
+        f"{count:,}",
+        "memory." if count == 1 else "memories.",
+    )
+    if count < (asked := len(set(ids))):
+        raise NotFoundError(
+            f"namespace {arguments.namespace or 'default'!r} lacks {asked - count:,} of the {asked:,} given; "
+            "check the ids and --namespace"
+        )

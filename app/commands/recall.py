@@ -1,0 +1,114 @@
+"""`nearfar recall`."""
+
+import argparse
+import shutil
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from app.commands import Commands
+from app.commands.calling import SELECTION, add_command, add_selection, connected, given, text_of
+from app.commands.terminal import aligned, print_json, printable, wrapped
+
+if TYPE_CHECKING:
+    from nearfar_client import Recall, Result
+
+_OPTIONS = ("limit", "min_score", "max_tokens", "as_of", "timezone")
+_RANKING = ("w", "window", "reach", "far_limit", "fusion", "prior", "depth_exponent", "half_life_days")
+_LINES_A_MEMORY = 4
+_NARROWEST_TEXT = 40
+_IDS_A_LIST = 5
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "recall", "search the memories", "Show the best answers to a query.")
+    add = parser.add_argument
+    add("query", nargs="*", metavar="QUERY", help="a question or some words; stdin if it is - or absent")
+    add("-l", "--limit", type=int, metavar="N", help="most results (10)")
+    add("--explain", action="store_true", help="add each score's parts, the lists and the push-outs")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="print the whole answer as JSON")
+    output.add_argument("--ids", action="store_true", help="print only the ids")
+    add("--min-score", type=float, metavar="X", help="leave out weaker results")
+    add("--max-tokens", type=int, metavar="N", help="keep the best results that fit")
+    add("--as-of", metavar="TIME", help="what 'last week' and ages count from (now)")
+    add("--timezone", metavar="ZONE", help="whose 'yesterday', such as Asia/Tokyo")
+    add_selection(parser)
+    add = parser.add_argument_group("ranking, in place of the namespace's or the server's").add_argument
+    add("-w", "--w", type=float, metavar="0..1", help="what a far vote is worth")
+    add("--window", type=int, metavar="N", help="how many of the newest memories are near")
+    add("--reach", type=_count_or_all, metavar="N|all", help="positions searched")
+    add("--far-limit", type=_count_or_all, metavar="N|all", help="most far rows that may vote")
+    add("--fusion", choices=("absolute", "rrf", "relative"))
+    add("--prior", choices=("step", "depth", "age"))
+    add("--depth-exponent", type=float, metavar="X", help="how fast the depth prior falls")
+    add("--half-life-days", type=float, metavar="X", help="of the age prior")
+    add("--episode-penalty", action=argparse.BooleanOptionalAction, help="demote what an episode closed")
+    parser.set_defaults(run=run)
+
+
+def _count_or_all(text: str) -> int | str:
+    if text != "all" and not text.isdecimal():
+        raise argparse.ArgumentTypeError("should be a whole number, or all")
+    return text if text == "all" else int(text)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    query = text_of(arguments, arguments.query, "a query")
+    options = given(arguments, (*_OPTIONS, *SELECTION, *_RANKING, "episode_penalty", "explain"))
+    with connected(arguments) as client:
+        answer = client.recall(query, **options)
+    if answer.degraded:
+        print("The server could not embed the query, so only words were matched.", file=sys.stderr)
+    if arguments.json:
+        print_json(answer)
+    elif arguments.ids:
+        for result in answer.results:
+            print(printable(result.id))
+    elif not answer.results:
+        name = arguments.namespace or "default"
+        print(f"Nothing found in namespace {name!r}; `nearfar namespaces` lists them.", file=sys.stderr)
+    else:
+        print(*_table(answer.results), *_explanation(answer), sep="\n")
+
+
+def _table(results: "list[Result]") -> Iterator[str]:
+    """A pipe gets each memory whole, on one line. A terminal gets its start, wrapped."""
+    heading, *starts = aligned([("SCORE", "VOTES", "POSITION", "DATE", "ID"), *map(_cells, results)])
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    beside = columns is None or columns - len(heading) >= _NARROWEST_TEXT
+    indent = " " * (len(heading) if beside else len("SCORE  "))
+    yield heading + "CONTENT" if beside else heading.rstrip()
+    for start, result in zip(starts, results, strict=True):
+        text = printable(" ".join(result.content.split()))
+        lines = [text] if columns is None else wrapped(text, max(columns - len(indent), 10), _LINES_A_MEMORY)
+        if result.explain:
+            lines.append(
+                printable(", ".join(f"{name} {value:.3g}" for name, value in result.explain.items()))
+            )
+        yield start + lines.pop(0) if beside and lines else start.rstrip()
+        yield from (indent + line for line in lines)
+
+
+def _cells(result: "Result") -> tuple[str, ...]:
+    position = f"{result.position}{' pinned' * result.pinned}"
+    return (
+        f"{result.score:.3f}",
+        "+".join(result.votes) or "-",
+        position,
+        str(result.timestamp.date()),
+        result.id,
+    )
+
+
+def _explanation(answer: "Recall") -> list[str]:
+    if (explain := answer.explain) is None:
+        return []
+    rows = [("settings", ", ".join(f"{name} {value}" for name, value in answer.settings.items()))]
+    for arm, listed in explain.lists.items():
+        best = [f"{row.id} {row.score:.3g}" for row in listed[:_IDS_A_LIST]]
+        more = [f"and {len(listed) - len(best)} more"] * (len(listed) > len(best))
+        rows.append((f"{arm} list", ", ".join(best + more)))
+    rows += [("pushed out", ", ".join(explain.pushed_out)), ("displacers", ", ".join(explain.displacers))]
+    rows += [(name, str(cue)) for name, cue in (explain.model_extra or {}).items() if cue]
+    return ["", *(line.rstrip() for line in aligned([(name, value or "none") for name, value in rows]))]
