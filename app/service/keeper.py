@@ -19,6 +19,7 @@ from app.index.namespace import NamespaceIndex, OutOfStepError
 from app.index.snapshots import Snapshots, UnusableSnapshotError
 from app.index.upkeep import merge_postings
 from app.metrics import Metrics
+from app.service.gate import one_at_a_time
 from app.service.residents import Residents
 from app.service.vectors import require_model
 from app.store.database import Store
@@ -100,7 +101,7 @@ class Keeper:
         if ids:
             with self._store.read() as reader:
                 seqs = reader.seqs_of(head, ids)
-        with index.lock.reading():
+        with one_at_a_time(), index.lock.reading():
             if (
                 (ids and index.head is not head)
                 or index.lacks(paths)

@@ -12,8 +12,9 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from app.api.context import Lane, access_of, service_of
+from app.api.context import access_of, service_of
 from app.api.inputs import query_of
+from app.api.lanes import Lane
 from app.api.openapi import documented
 from app.api.requests import InNamespace
 from app.api.views import json_response
