@@ -17,7 +17,7 @@ from app.domain.ranking import ARMS, Arm, Fusion, Ranking
 
 Used = Literal["near", "far", "both", "none"]
 IndexEvent = Literal[
-    "build", "restore", "catch_up", "compaction", "graph_rebuild", "snapshot", "snapshot_failure"
+    "build", "restore", "catch_up", "compaction", "graph_rebuild", "erasure", "snapshot", "snapshot_failure"
 ]
 
 # The `w` label is rounded to one of this many steps of 0.05.

@@ -25,7 +25,7 @@ _FEW_DEAD_ROWS = 64
 _STEP_CHUNKS = 1024
 
 # What a step finished, if anything.
-Done = Literal["compaction", "graph_rebuild"] | None
+Done = Literal["compaction", "graph_rebuild", "erasure"] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +107,8 @@ def _clear_out(index: NamespaceIndex, policy: Policy, erasing: bool) -> Iterator
     finally:
         # Until the graph is rebuilt too, the oldest trace may still be there.
         index.stale_since = stale_since or index.stale_since
+    if erasing:
+        yield "erasure"
 
 
 def _compact(index: NamespaceIndex) -> None:

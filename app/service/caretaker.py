@@ -100,17 +100,16 @@ class Caretaker:
             return bool(self._jobs)
 
     def _tend(self, index: NamespaceIndex) -> Iterator[object]:
-        stale_since = index.stale_since
         for event in upkeep.steps(index, lambda: self.policy(index)):
             if event is not None:
                 self._metrics.index_events[event].inc()
+            # What was just erased from memory must leave the disk too, even if nothing can take its place.
+            if event == "erasure" and not self._save(index):
+                self._keeper.snapshots.remove(index.head.name)
             self._keeper.residents.weigh(index)
             yield None
         name, now = index.head.name, time.monotonic()
-        if stale_since is not None and index.stale_since != stale_since:
-            # What was just erased from memory must leave the disk too.
-            self._save(index)
-        elif index.unsaved >= max(SNAPSHOT_FROM_ROWS, _SNAPSHOT_SHARE * index.rows.count):
+        if index.unsaved >= max(SNAPSHOT_FROM_ROWS, _SNAPSHOT_SHARE * index.rows.count):
             self._unsaved[name] = (self._unsaved.get(name, (now, now))[0], now)
 
     def _save_after_a_lull(self) -> None:
@@ -123,13 +122,15 @@ class Caretaker:
                 if (index := self._keeper.residents.peek(name)) is not None:
                     self._save(index)
 
-    def _save(self, index: NamespaceIndex) -> None:
-        name, snapshots = index.head.name, self._keeper.snapshots
+    def _save(self, index: NamespaceIndex) -> bool:
+        if index.rows.live < SNAPSHOT_FROM_ROWS:
+            self._keeper.snapshots.remove(index.head.name)
+            return False
         try:
-            if index.rows.live >= SNAPSHOT_FROM_ROWS and snapshots.save(index):
-                self._metrics.index_events["snapshot"].inc()
+            saved = self._keeper.snapshots.save(index)
         except OSError as error:
             log.warning("could not save a snapshot of namespace #%d: %s", index.head.id, error)
             self._metrics.index_events["snapshot_failure"].inc()
-        if index.rows.live < SNAPSHOT_FROM_ROWS:
-            snapshots.remove(name)
+            return False
+        self._metrics.index_events["snapshot"].inc(saved)
+        return saved
