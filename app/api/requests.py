@@ -57,7 +57,7 @@ class Deletion(Selection, InNamespace):
             raise ValueError(
                 "send ids, or a filter with at least one condition; to delete all, delete the namespace"
             )
-        if self.ids is not None and (self.narrows() or "filter" in self.model_fields_set):
+        if self.ids is not None and self.narrows():
             raise ValueError("ids and a filter are both given; send one of them")
         return self
 
