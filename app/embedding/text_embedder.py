@@ -16,6 +16,8 @@ from app.settings import Settings
 _CHUNK_SHARE = 0.375
 _SHORTEST_CHUNK_TOKENS = 96
 _LEAST_ROOM_TOKENS = 16
+# Bounds the time that one query can take. They are spread evenly, from its first chunk to its last.
+_QUERY_CHUNKS = 8
 
 
 class TextEmbedder(ABC):
@@ -69,6 +71,8 @@ class TextEmbedder(ABC):
         text, prefix = _encodable(text), self._recipe.query_prefix
         room = self._room(prefix)
         spans = split(text, self._fit, room, room)
+        if len(spans) > _QUERY_CHUNKS:
+            spans = [spans[at] for at in np.linspace(0, len(spans) - 1, _QUERY_CHUNKS, dtype=int).tolist()]
         vectors = _unit(self._embed([prefix + text[start:end] for start, end in spans], urgent=True))
         lengths = np.array([max(1, end - start) for start, end in spans], dtype=np.float32)
         return _unit(lengths @ vectors)
