@@ -253,6 +253,13 @@ def test_own_words_score_about_one_and_unrelated_rows_stay_low(memory, size, as_
         assert max(scores(recall(query)).values()) < 0.3
 
 
+def test_a_memory_of_several_chunks_asked_for_in_its_own_words_scores_about_one(memory):
+    nouns = [f"{start}{end}" for start in "bcdfghklmnprstvw" for end in ("ale", "ort", "ump", "ish", "ock")]
+    essay = " ".join(f"{SUBJECTS[at // 20]} Then came the {noun}." for at, noun in enumerate(nouns))
+    found = scores(memory(*dialogue("Go on", essay, "ok", "Right", speakers=["assistant", "user"]))(essay))
+    assert found["1"] == pytest.approx(1, abs=0.15)
+
+
 def test_wording_is_read_only_where_it_is_plain():
     assert not read_wording("what did we eat when it rained").asks_when
     assert read_wording("what did I decide in our last chat").voice is None

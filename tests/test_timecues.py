@@ -130,7 +130,8 @@ def test_the_day_that_the_clocks_go_forward_is_short():
 
 def test_several_cues_come_in_order_up_to_a_limit():
     assert days("yesterday or last month") == ["2024-05-14..2024-05-14", "2024-04-01..2024-04-30"]
-    assert len(days("yesterday " * 3200)) == MAX_CUES
+    assert len(days("yesterday " * 3200)) == 1
+    assert len(days(" or ".join(f"{count} days ago" for count in range(2000)))) == MAX_CUES
 
 
 PIECES = (

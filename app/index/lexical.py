@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.domain.listed import NO_SLOTS, NOTHING, Listed, Mask, Scores, Slots, distinct, nth_best
+from app.domain.listed import NO_SLOTS, Listed, Mask, Scores, Slots, nth_best
 from app.index.analysis import Terms
 from app.index.postings import Postings, merge
 from app.index.rows import Rows
@@ -36,18 +36,6 @@ class Matches:
     holders: list[Slots]
     # BM25 by slot.
     scores: Scores
-    # `holders` end to end.
-    slots: Slots
-
-    def best(self, count: int, among: Mask) -> Listed:
-        """The best of the entries of `slots` that `among` marks."""
-        slots = self.slots[among]
-        if not len(slots):
-            return NOTHING
-        scores = self.scores[slots]
-        # A row appears once for each term that it holds, so this many entries hold the best rows.
-        slots = distinct(slots[scores >= nth_best(scores, count * len(self.idf))])
-        return Listed(slots, self.scores[slots]).best(count)
 
     def best_from(self, start: int, eligible: Mask, count: int) -> Listed:
         """The best matching rows among the slots from `start` that `eligible` marks."""
@@ -136,7 +124,7 @@ class Lexical:
                 start += size
             # Term by term whatever the blocks, so equal rows get equal sums.
             np.add.at(scores, slots, weights)
-        return Matches(idf, holders, scores, slots)
+        return Matches(idf, holders, scores)
 
     def _look_up(self, terms: Terms) -> tuple[list[NDArray[np.int32]], list[NDArray[np.uint16]], list[int]]:
         """Each term's entries, block by block, and how many it has in all."""

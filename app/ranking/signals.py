@@ -53,6 +53,7 @@ _NOISE = 0.12
 _UNRELATED = 0.29
 _CEILING_SLOPE = 3.0
 _OWN_WORDS = 0.95
+_LONG_QUERY = 40
 # Only this many of the best rows on each side are compared for age.
 _RIVALS = 16
 _DATED_TURN = (Trait.TURN | Trait.TIME_WORD).value
@@ -65,6 +66,8 @@ class Asked:
     wording: Wording
     cues: tuple[TimeCue, ...]
     as_of: int
+    # In terms, counted as a row's are; -1 when it has no text.
+    length: int
     # Each weighed term's share of the query's idf. Any sum of them is exact, in whatever order.
     shares: Scores
 
@@ -105,8 +108,8 @@ class Evidence:
     holds: Mask
     timestamp: NDArray[np.int64]
     pinned: Mask
-    # Has no more terms than the query could have been made of.
-    fits_query: Mask
+    # In terms.
+    length: Scores
     # None when no row holds an identifier of the query's.
     identifiers: Identifiers | None
     voices: Voices
@@ -119,14 +122,17 @@ def weigh(
 ) -> tuple[Scores, dict[str, Scores]]:
     """Each row's relevance and, for `explain`, what each signal added to `match` to make it."""
     weights = WEIGHTS
-    coverage = asked.shares @ evidence.holds if len(asked.shares) else evidence.fits_query * 1.0
+    coverage = asked.shares @ evidence.holds if len(asked.shares) else (evidence.length <= asked.length) * 1.0
     exactness = cosine * coverage
+    if asked.length >= _LONG_QUERY:
+        # No one chunk has the whole text's vector, so the terms must tell.
+        exactness = np.where(evidence.length == asked.length, coverage, exactness)
     room = 1 - 0.9 * exactness
     own = match
     unquoted: Scores | float = 1.0
     if exactness.max(initial=0) > 0.9:
         # BM25 marks down a long row, and gives nothing to one that is all stop words.
-        quoted = np.clip((exactness - 0.9) / 0.08, 0, 1) * evidence.fits_query
+        quoted = np.clip((exactness - 0.9) / 0.08, 0, 1) * (evidence.length <= asked.length)
         own, unquoted = match + quoted * np.maximum(_OWN_WORDS - match, 0), 1 - 0.9 * quoted
 
     lent: dict[str, Scores] = {}

@@ -53,7 +53,7 @@ def find_cues(query: str, *, now: float, zone: tzinfo) -> tuple[TimeCue, ...]:
             read_to = found.end()
             if cue := _cue(found, read, now, zone):
                 cues.append(cue)
-    return tuple(cues[:MAX_CUES])
+    return tuple(dict.fromkeys(cues))[:MAX_CUES]
 
 
 Reader = Callable[[re.Match[str], date], Days | None]

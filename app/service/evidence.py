@@ -1,7 +1,7 @@
 """Gathers from the index what `absolute` weighs: the candidates, and each one's evidence."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -14,7 +14,7 @@ from app.domain.traits import Trait
 from app.index import analysis
 from app.index.lexical import Matches
 from app.index.namespace import NamespaceIndex
-from app.index.planner import Scope
+from app.index.planner import Scope, search_lexical
 from app.index.rows import NO_TURN, Rows
 from app.index.speakers import Mention
 from app.ranking.absolute import Candidates
@@ -54,7 +54,7 @@ def gather(
     rows, query = index.rows, question.request.query
     reading = _read(index, question)
     matches = index.lexical.match(reading.terms, rows)
-    by_side = _lexical_lists(rows, matches, scope, reading.cues, count)
+    by_side = _lexical_lists(index, matches, scope, reading.cues, count)
     lexical = reduce(Listed.joined, by_side)
     if len(by_side) > 1 or reading.cues:
         lexical = lexical.best(len(lexical.slots))
@@ -74,7 +74,7 @@ def gather(
         holds,
         rows.timestamp[slots],
         rows.pinned[slots],
-        fits_query=rows.length[slots] <= (reading.length if query else -1),
+        rows.length[slots],
         identifiers=_identifiers(query, reading.terms, matches, rows, slots),
         voices=_voices(index, reading, slots),
         turns=_turns(rows, slots, is_far),
@@ -85,7 +85,7 @@ def gather(
         votes=votes,
         cosine=cosine,
         lexical=matches.scores[slots].astype(np.float64) / (sum(matches.idf) or 1),
-        asked=Asked(reading.wording, reading.cues, question.as_of, shares),
+        asked=Asked(reading.wording, reading.cues, question.as_of, reading.length if query else -1, shares),
         evidence=evidence,
     )
     shown = _shown(rows, reading) if question.request.explain else {}
@@ -128,23 +128,23 @@ def _are_far(rows: Rows, scope: Scope, slots: Slots) -> Mask:
 
 
 def _lexical_lists(
-    rows: Rows, matches: Matches, scope: Scope, cues: tuple[TimeCue, ...], count: int
+    index: NamespaceIndex, matches: Matches, scope: Scope, cues: tuple[TimeCue, ...], count: int
 ) -> list[Listed]:
     """The best among near rows, then the best among far rows."""
-    slots = matches.slots
-    allowed = scope.allowed[slots]
-    far = _are_far(rows, scope, slots)
-    sides = [allowed & ~far]
-    if scope.zones.far < scope.zones.near:
-        sides.append(allowed & far & (slots >= scope.zones.far))
-    lists = [matches.best(count, side) for side in sides]
-    if cues:
-        seconds = rows.timestamp[slots] / moments.SECOND
-        within = np.logical_or.reduce([(cue.start <= seconds) & (seconds < cue.end) for cue in cues])
-        for at, side in enumerate(sides):
-            dated = matches.best(_WITHIN_CUE, side & within)
-            lists[at] = lists[at].joined(dated.take(~_among(dated.slots, lists[at].slots)))
-    return lists
+    lists = search_lexical(index, matches, scope, count)
+    if not cues:
+        return lists
+    times = index.rows.timestamp[: index.rows.count]
+    ranges = ((times >= _moment(cue.start)) & (times < _moment(cue.end)) for cue in cues)
+    within = replace(scope, allowed=scope.allowed & reduce(np.logical_or, ranges))
+    return [
+        listed.joined(dated.take(~_among(dated.slots, listed.slots)))
+        for listed, dated in zip(lists, search_lexical(index, matches, within, _WITHIN_CUE), strict=True)
+    ]
+
+
+def _moment(seconds: float) -> int:
+    return min(max(round(seconds) * moments.SECOND, moments.EARLIEST), moments.LATEST)
 
 
 def _beside(rows: Rows, scope: Scope, *lists: Listed) -> Slots:
@@ -227,7 +227,7 @@ def _turns(rows: Rows, slots: Slots, far: Mask) -> Turns | None:
 
 def _shown(rows: Rows, reading: _Reading) -> dict[str, Any]:
     def text(seconds: float) -> str:
-        return moments.to_text(min(max(round(seconds) * moments.SECOND, moments.EARLIEST), moments.LATEST))
+        return moments.to_text(_moment(seconds))
 
     shown: dict[str, Any] = {
         "time": [
