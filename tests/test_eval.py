@@ -187,7 +187,7 @@ def test_the_controls_hold_with_a_graph_and_every_prior(evaluate, scenes, monkey
 
     checked = json.loads((run.out / "figures.json").read_text())["controls"]
     assert len(checked) == 5
-    assert all(each["checks"] >= 2 * SCENES and not each["failed"] for each in checked.values())
+    assert all(each["checks"] >= SCENES and not each["failed"] for each in checked.values())
 
 
 def test_the_users_store_is_never_opened_and_the_scratch_one_is_removed(

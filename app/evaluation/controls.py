@@ -53,19 +53,21 @@ def check_identities(
         controls.note(UNWEIGHTED, _is_unweighted(answers[unweighted], unweighted), ask, unweighted)
 
 
-def check_lists(
-    controls: Controls, ask: Asker, answers: dict[Setup, Answer], position_of: Callable[[str], int]
-) -> None:
+def check_near_lists(controls: Controls, ask: Asker, answers: dict[Setup, Answer]) -> None:
     near_lists: dict[object, object] = {}
     for setup, answer in answers.items():
         near = _explained(answer).lists["near"]
         first = near_lists.setdefault((setup.ranking.window, setup.ranking.fusion, setup.limit), near)
         if first is not near:
             controls.note(NEAR_LIST, near == first, ask, setup)
-        placed = (result.placed for result in answer.results)
-        controls.note(
-            POSITIONS, all(row.position == position_of(row.memory.id) for row in placed), ask, setup
-        )
+
+
+def check_positions(
+    controls: Controls, ask: Asker, answers: dict[Setup, Answer], position_of: Callable[[str], int]
+) -> None:
+    for setup, answer in answers.items():
+        held = all(row.placed.position == position_of(row.placed.memory.id) for row in answer.results)
+        controls.note(POSITIONS, held, ask, setup)
 
 
 def _is_unweighted(answer: Answer, setup: Setup) -> bool:

@@ -6,7 +6,13 @@ from typing import BinaryIO
 from app.domain import moments
 from app.domain.recall import Answer
 from app.evaluation.arms import Arm, Setup, references
-from app.evaluation.controls import Controls, check_identities, check_lists, check_replicates
+from app.evaluation.controls import (
+    Controls,
+    check_identities,
+    check_near_lists,
+    check_positions,
+    check_replicates,
+)
 from app.evaluation.dataset import Dataset
 from app.evaluation.plan import Pooling
 from app.evaluation.progress import progress
@@ -32,7 +38,8 @@ class Experiment:
     controls: Controls = field(default_factory=Controls)
 
     def try_out(self, trial: Trial, ask: Asker, setups: list[Setup]) -> dict[Setup, Answer]:
-        answers = {setup: ask(setup, explain=bool(trial.stratum)) for setup in dict.fromkeys(setups)}
+        # Explaining loads every listed row, and push-out matters where the answer is near.
+        answers = {setup: ask(setup, explain=trial.stratum == "near") for setup in dict.fromkeys(setups)}
         trial.scores = {setup: score(answer, trial.query, self.data) for setup, answer in answers.items()}
         self.trials.append(trial)
         write_lists(self.lists, trial, self.arms, answers)
@@ -42,6 +49,7 @@ class Experiment:
 
 def run_pooled(experiment: Experiment, pooling: Pooling, stops: list[Stop]) -> None:
     service, data, vectors, arms = experiment.service, experiment.data, experiment.vectors, experiment.arms
+    controls = experiment.controls
     clock = Clock(pooling.timing, pooling.window, len(data.rows)) if pooling.timing else None
     ring = Ring(service, data, vectors, clock)
     with progress("Loading", "memories", len(data.rows)) as bar:
@@ -62,8 +70,10 @@ def run_pooled(experiment: Experiment, pooling: Pooling, stops: list[Stop]) -> N
                     trial.age_days, as_of = (now - written) / moments.DAY, moments.to_datetime(now)
                 ask = Asker(service, NAMESPACE, query, vectors.queries[number], as_of)
                 answers = experiment.try_out(trial, ask, setups)
-                check_identities(experiment.controls, ask, arms, answers, pooling.window)
-                check_lists(experiment.controls, ask, answers, lambda id_: ring.position(data.number_of[id_]))
+                check_positions(controls, ask, answers, lambda id_: ring.position(data.number_of[id_]))
+                if stratum == "near":
+                    check_identities(controls, ask, arms, answers, pooling.window)
+                    check_near_lists(controls, ask, answers)
                 bar.update()
 
 

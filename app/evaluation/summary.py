@@ -34,7 +34,7 @@ class InStratum:
     # Against its own w = 0, for answers younger and older than the mean window; only when re-timed.
     ages: list[Difference | None]
     pushed_out: float
-    # By the votes that they held: in all queries, and in those that scored less than at w = 0.
+    # Near stratum only. By the votes that they held: in all queries, and in those that lost against w = 0.
     displacers: dict[str, int]
     displacers_in_losses: dict[str, int]
 
