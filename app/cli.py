@@ -5,7 +5,19 @@ import os
 import sys
 from collections.abc import Sequence
 
-from app.commands import eval, export, forget, import_, keys, mcp, namespaces, recall, reembed, remember, serve
+from app.commands import (
+    eval,
+    export,
+    forget,
+    import_,
+    keys,
+    mcp,
+    namespaces,
+    recall,
+    reembed,
+    remember,
+    serve,
+)
 from app.commands.parser import Parser, ShowVersion
 from app.commands.terminal import printable
 from app.errors import NearfarError
