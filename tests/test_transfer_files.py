@@ -105,6 +105,7 @@ def test_every_way_of_saving_it_gives_the_same_memories(read, body, options):
         (lines([{"content": "a", "n": float("nan")}]), 1, "NaN"),
         (lines([{"content": "a", "vector": [1, 2]}]), 1, "vector: has 2 values"),
         (lines([{"content": "a", "n": 1, "metadata": {"n": 2}}]), 1, "has another 'n'"),
+        (lines([{"role": "user", "message": {"text": "a"}}]), 1, "content: is required"),
         (lines([{"role": "user", "parts": ["a"]}]), 1, "content: is required"),
         (lines([{"messages": [RECORDS[0], {"text": "a", "date": "soon"}]}]), 1, "messages[1].date: should"),
         pytest.param("[" * 100_000, 1, "nested too deeply", id="deep"),

@@ -35,6 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
         try:
             with _output(arguments.file) as out, progress_bar("Exporting", " memories") as show:
                 count = export(store, arguments.namespace, out, show)
+        except UnicodeEncodeError:
+            raise InvalidInputError("--namespace: is not UTF-8 text; use a UTF-8 terminal") from None
         except OSError as error:
             where = "standard output" if arguments.file == "-" else arguments.file
             raise InvalidInputError(

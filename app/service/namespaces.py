@@ -4,16 +4,18 @@ import base64
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.domain import moments
 from app.domain.access import Access
 from app.domain.faults import quoted
-from app.domain.namespace import NamespaceSettings
+from app.domain.namespace import Head, NamespaceSettings
 from app.errors import InvalidInputError, NotFoundError
 from app.index.delta import Change
 from app.index.namespace import NamespaceIndex
 from app.index.upkeep import pending
 from app.service.parts import Service
+from app.store.writer import Writer
 
 
 @dataclass(slots=True)
@@ -90,13 +92,19 @@ def reorder(service: Service, name: str) -> int:
             with index.lock.reading():
                 head, live = index.head, index.rows.alive[: index.rows.count].nonzero()[0]
                 seqs = index.rows.seq[live][index.rows.timestamp[live].argsort(kind="stable")]
-        # The oldest rows stay put for as long as they are already in sequence; the rest follow them.
-        descents = np.flatnonzero(seqs[1:] < seqs[:-1])
-        moving = seqs[descents[0] + 1 :].tolist() if len(descents) else []
-        if moving:
-            writer.move_to_end(head, moving)
-            writer.commit(head, moments.now(), appended=len(moving), touched=moving)
+        moved = renumber(writer, head, seqs)
     keeper.refresh(name)
+    return moved
+
+
+def renumber(writer: Writer, head: Head, seqs: NDArray[np.int64]) -> int:
+    """Puts these rows in this order. Says how many it moved."""
+    # The oldest rows stay put for as long as they are already in sequence; the rest follow them.
+    descents = np.flatnonzero(seqs[1:] < seqs[:-1])
+    moving = seqs[descents[0] + 1 :].tolist() if len(descents) else []
+    if moving:
+        writer.move_to_end(head, moving)
+        writer.commit(head, moments.now(), appended=len(moving), touched=moving)
     return len(moving)
 
 

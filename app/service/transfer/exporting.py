@@ -48,9 +48,9 @@ def export(store: Store, namespace: str | None, out: BinaryIO, progress: Progres
             expired = reader.links(head, "seq", reader.expired_seqs(head, now, head.last_seq))
             gone = {row.seq for row in with_history(reader, head, expired)}
             for page in reader.pages(head):
-                lines = [_line(_record(head.name, row)) for row in page if row.seq not in gone]
-                out.writelines(lines)
-                written += len(lines)
+                rows = [row for row in page if row.seq not in gone]
+                out.writelines(_line(_record(head.name, row)) for row in rows)
+                written += len(rows)
                 current += sum(row.superseded_by is None for row in page)
                 progress(current, total)
         out.write(_line({MARK: "end", "memories": written}))

@@ -82,7 +82,7 @@ class Import:
                 imported.extend(stored.imported)
                 corrected.extend(stored.corrected)
                 changed |= stored.change is not None
-        except (NearfarError, KeyboardInterrupt):
+        except (NearfarError, OSError, KeyboardInterrupt):
             # Half an import must not hold the window either.
             with suppress(NearfarError):
                 self._place(name, imported, corrected, changed)

@@ -174,8 +174,11 @@ class Checker:
 
 def _is_message(raw: dict[str, Any]) -> bool:
     """One whose text is under a key that we do not know is a fault, not an empty message."""
-    names = fields_among(tuple(raw))
-    says_nothing = "content" in names.values() or "tool_calls" in raw or "function_call" in raw
+    contents = [raw[key] for key, field in fields_among(tuple(raw)).items() if field == "content"]
+    if contents:
+        says_nothing = not isinstance(contents[0], dict)
+    else:
+        says_nothing = "tool_calls" in raw or "function_call" in raw
     return says_nothing and any(key.strip().lower() == "role" and value for key, value in raw.items())
 
 
@@ -190,7 +193,8 @@ def _add_metadata(fields: dict[str, Any], extra: dict[str, Any]) -> None:
 
 def _explain(error: ValidationError, raw: dict[str, Any]) -> str:
     """Names each field as the file does."""
-    keys = {field: key for key, field in fields_among(tuple(raw)).items()}
+    names = fields_among(tuple(raw))
+    keys = {field: key for key, field in names.items() if not isinstance(raw[key], dict)}
     message = describe(error, name=lambda location: quoted(keys.get(name := str(location[0]), name))[1:-1])
     if any(fault["type"] == "missing" for fault in error.errors()):
         message += ", or remove a line that is no memory, such as a row of totals"

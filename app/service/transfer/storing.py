@@ -10,6 +10,7 @@ from app.domain.fields import EMPTY_OBJECT
 from app.domain.memory import Memory
 from app.domain.namespace import NamespaceSettings
 from app.index.delta import Change
+from app.service.namespaces import renumber
 from app.service.revision import Incoming
 from app.service.scribe import Scribe
 from app.service.transfer.options import ImportOptions
@@ -113,11 +114,4 @@ def place(name: str, imported: Integers, corrected: Integers, scribe: Scribe) ->
         )
         if not len(imported):
             return 0
-        now = moments.now()
-        wanted = seqs[merged(np.minimum(times, now), imported, corrected)]
-        descents = np.flatnonzero(wanted[1:] < wanted[:-1])
-        moving = wanted[descents[0] + 1 :].tolist() if len(descents) else []
-        if moving:
-            writer.move_to_end(head, moving)
-            writer.commit(head, now, appended=len(moving), touched=moving)
-    return len(moving)
+        return renumber(writer, head, seqs[merged(np.minimum(times, moments.now()), imported, corrected)])
