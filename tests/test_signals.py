@@ -260,6 +260,16 @@ def test_a_memory_of_several_chunks_asked_for_in_its_own_words_scores_about_one(
     assert found["1"] == pytest.approx(1, abs=0.15)
 
 
+def test_a_reply_does_not_overtake_the_question_that_was_quoted(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    text = "Which ferry sails from Piraeus to Hydra after dark?"
+    question, reply = dialogue(text, "I took the ferry to Hydra at 9")
+    rows = [question | {"id": "question", "vector": axis(1)}, reply | {"id": "reply", "vector": axis(1, 0.5)}]
+    service.load([*rows, *(note(f"a line about matter {n}", vector=axis(0, 1)) for n in range(9))])
+    found = scores(service.recall(text, vector=axis(1)))
+    assert found["question"] > 0.9 > found["reply"]
+
+
 def test_wording_is_read_only_where_it_is_plain():
     assert not read_wording("what did we eat when it rained").asks_when
     assert read_wording("what did I decide in our last chat").voice is None

@@ -52,6 +52,10 @@ WEIGHTS = Weights()
 _NOISE = 0.12
 _UNRELATED = 0.29
 _CEILING_SLOPE = 3.0
+# Past `_STRONG` they take a row only towards `_STRONGEST`, or a little above its own match.
+_STRONG = 0.75
+_STRONGEST = 0.9
+_LEAST_HEADROOM = 0.05
 _OWN_WORDS = 0.95
 _LONG_QUERY = 40
 # Only this many of the best rows on each side are compared for age.
@@ -261,6 +265,14 @@ def _outdated(match: Scores, far: Mask, asked: Asked, evidence: Evidence) -> Sco
 
 
 def _under_ceiling(own: Scores, free: Scores) -> Scores:
-    """Bends a rise smoothly towards the ceiling, so that the order below it survives."""
-    headroom = _UNRELATED + _CEILING_SLOPE * np.maximum(own - _NOISE, 0) - own
-    return np.where(free > own, own + headroom * np.tanh((free - own) / headroom), free)
+    """Signals make neither a match of an unrelated row, nor a neighbour the equal of a quoted one."""
+    capped = _bent(free, own, _UNRELATED + _CEILING_SLOPE * np.maximum(own - _NOISE, 0) - own)
+    if capped.max(initial=0) <= _STRONG:
+        return capped
+    knee = np.maximum(own, _STRONG)
+    return _bent(capped, knee, np.maximum(_STRONGEST - knee, _LEAST_HEADROOM))
+
+
+def _bent(values: Scores, knee: Scores, headroom: Scores) -> Scores:
+    """Past the knee they rise ever more slowly, so their order survives."""
+    return np.where(values > knee, knee + headroom * np.tanh((values - knee) / headroom), values)
