@@ -16,6 +16,7 @@ from app.api.connection import Connection
 from app.api.guard import is_loopback
 from app.errors import ConfigurationError
 from app.logs import configure_logging
+from app.service.allocator import share_one_heap
 from app.service.keys import has_live_key
 from app.service.parts import Service
 from app.settings import Settings
@@ -33,6 +34,7 @@ _SWITCH_SECONDS = 0.0005
 def serve(settings: Settings, open_service: Callable[[Settings], AbstractContextManager[Service]]) -> None:
     configure_logging(settings.log_level)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    share_one_heap()
     with _bind(settings.host, settings.port) as listener, open_service(settings) as service:
         _require_keys_to_be_exposed(service)
         service.embedder.warm()

@@ -10,6 +10,7 @@ from app.index import upkeep
 from app.index.namespace import NamespaceIndex
 from app.index.upkeep import Pace, Policy
 from app.metrics import Metrics
+from app.service.allocator import return_free_memory
 from app.service.keeper import Keeper
 from app.settings import Settings
 
@@ -23,8 +24,9 @@ _SNAPSHOT_SHARE = 0.05
 _LULL_SECONDS = 2.0
 _LONGEST_WAIT_FOR_A_LULL = 300.0
 _CORES = min(os.cpu_count() or 1, 8)
-_QUIET_PACE = Pace(threads=_CORES, slice_nodes=64 * _CORES)
-_YIELDING_PACE = Pace(threads=1, slice_nodes=4)
+_ALONE = Pace(threads=_CORES, slice_nodes=64 * _CORES)
+_BESIDE_WRITES = Pace(threads=max(1, _CORES // 2), slice_nodes=32 * _CORES)
+_BESIDE_RECALLS = Pace(threads=1, slice_nodes=4)
 
 
 class Caretaker:
@@ -71,11 +73,19 @@ class Caretaker:
             return upkeep.pending(index, self.policy(index))
 
     def _pace(self) -> Pace:
-        return _QUIET_PACE if time.monotonic() - self._keeper.last_read > 1 else _YIELDING_PACE
+        now = time.monotonic()
+        if now - self._keeper.last_search < 1:
+            return _BESIDE_RECALLS
+        return _BESIDE_WRITES if now - self._keeper.last_write < 1 else _ALONE
 
     def _run(self) -> None:
-        busy = False
+        busy, last_busy = False, None
         while not self._stopping.wait(0 if busy else _TICK_SECONDS):
+            if busy or self._keeper.changed or self._unsaved:
+                last_busy = time.monotonic()
+            elif last_busy is not None and time.monotonic() - last_busy > _LULL_SECONDS:
+                last_busy = None
+                return_free_memory()
             busy = self._step()
             with self._working:
                 self._save_after_a_lull()

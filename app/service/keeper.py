@@ -59,7 +59,8 @@ class Keeper:
         self._unacknowledged: set[int] = set()
         # Namespaces that may need upkeep; the caretaker empties it.
         self.changed: set[str] = set()
-        self.last_read = 0.0
+        # By the monotonic clock; the upkeep leaves room for whichever is going on.
+        self.last_search = self.last_write = 0.0
 
     def read(
         self,
@@ -74,7 +75,6 @@ class Keeper:
         The statement that loads them also says whether the index was current. If it was not, the index
         catches up and the plan runs once more, on one snapshot. None when there is no such namespace.
         """
-        self.last_read = time.monotonic()
         index = self.residents.use(name)
         if index is not None and (read := self._read_hopefully(index, plan, paths, ids)) is not None:
             return read
@@ -123,7 +123,7 @@ class Keeper:
     @contextmanager
     def writing(self) -> Iterator[int]:
         """Gives a token to commit under. Leave the block only once the change is published."""
-        token = new_token()
+        token, self.last_write = new_token(), time.monotonic()
         self._unacknowledged.add(token)
         try:
             yield token

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import Any
 
 from app.domain import moments
@@ -39,6 +39,7 @@ class _Found:
 
 def recall(service: Service, request: RecallRequest, overrides: Mapping[str, Any] | None = None) -> Answer:
     """`overrides` are valid ranking settings that beat the request's own, as headers do."""
+    service.keeper.last_search = monotonic()
     question = _question(service, request)
     settings = request.overrides() | dict(overrides or {})
     found = [_ask(service, name, question, settings) for name in request.names()]
