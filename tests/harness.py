@@ -88,3 +88,26 @@ class Running:
 
     def metrics(self):
         return read_metrics(self.http.get("/metrics").text)
+
+
+def at_angle(degrees):
+    """A unit vector whose cosine with `axis(1)` is that of this angle."""
+    return axis(float(np.cos(np.radians(degrees))), float(np.sin(np.radians(degrees))))
+
+
+def note(id_, content="note", degrees=0, **fields):
+    """A memory that brings its own vector."""
+    return {"id": id_, "content": content, "vector": at_angle(degrees), **fields}
+
+
+def ranked(rows):
+    """Pairs of id and score, from results or from an explained list."""
+    return [(row["id"], row["score"]) for row in rows]
+
+
+class Clock:
+    """Stands in for the service's clock, in whole epoch seconds. It moves only when a test moves it."""
+
+    def __init__(self, monkeypatch, seconds=1_800_000_000):
+        self.seconds = seconds
+        monkeypatch.setattr("app.domain.moments.now", lambda: self.seconds * 1_000_000)

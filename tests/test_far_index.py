@@ -1,0 +1,136 @@
+"""The far arm through its graph: filters, deletes, rewrites and repeats must not cost it rows."""
+
+import base64
+
+import numpy as np
+import pytest
+
+from tests.harness import DIMENSION, OWN_VECTORS, ids, vectors
+
+GRAPH = {"window": 50, "full_scan_threshold": 100, "fusion": "rrf", "prior": "step", "w": 1}
+
+
+def rows(points, prefix="m", **fields):
+    encoded = (base64.b64encode(point.tobytes()).decode() for point in np.array(points, "<f4"))
+    return [
+        {"id": f"{prefix}{at}", "content": "ok", "vector": vector, **fields}
+        for at, vector in enumerate(encoded)
+    ]
+
+
+def nearest(points, query):
+    points = np.array(points)
+    return [f"m{at}" for at in np.argsort(-(points @ query) / np.linalg.norm(points, axis=1))]
+
+
+def far_list(service, query, **fields):
+    return [
+        row["id"] for row in service.recall(vector=query, explain=True, **fields)["explain"]["lists"]["far"]
+    ]
+
+
+def overlap(service, queries, **fields):
+    pairs = [
+        (far_list(service, query, **fields), far_list(service, query, exact=True, **fields))
+        for query in queries
+    ]
+    assert all(len(found) == len(exact) > 0 for found, exact in pairs)
+    return np.mean([len(set(found) & set(exact)) / len(exact) for found, exact in pairs])
+
+
+def build_graph(service):
+    assert service.call("GET", "/namespaces/default")["pending"] > 0
+    service.settle()
+    assert service.call("GET", "/namespaces/default")["pending"] == 0
+
+
+@pytest.fixture
+def graph_searches(monkeypatch):
+    """The segments that have been searched."""
+    from app.index.graph import Segment
+
+    searched, search = set(), Segment.search
+    monkeypatch.setattr(Segment, "search", lambda self, *query: searched.add(self) or search(self, *query))
+    return searched
+
+
+def test_twelve_tagged_rows_among_50000_fill_the_answer(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    points = np.array(vectors(50_000))
+    query = points[:12].sum(axis=0) * -1
+    memories = rows(points)
+    for memory in memories[:12]:
+        memory |= {"content": "a long receipt that was marked ok", "metadata": {"tag": "tax"}}
+    service.load(memories)
+    build_graph(service)
+    for fusion in ("absolute", "rrf", "relative"):
+        answer = service.recall(
+            "ok", vector=query.tolist(), filter={"tag": "tax"}, fusion=fusion, explain=True
+        )
+        assert [result["metadata"] for result in answer["results"]] == [{"tag": "tax"}] * 10
+        lists = answer["explain"]["lists"]
+        assert lists["near"] == []
+        assert [row["id"] for row in lists["far"][:10]] == nearest(points[:12], query)[:10]
+        assert len(lists["lexical"]) >= 10
+
+
+def test_several_segments_overlap_brute_force_under_any_window_reach_or_filter(
+    start_embedded, monkeypatch, graph_searches
+):
+    monkeypatch.setattr("app.index.graph.SEGMENT_NODES", 1000)
+    service = start_embedded(**OWN_VECTORS, **GRAPH)
+    points, queries = vectors(4000), vectors(10, seed=1)
+    service.load([row | {"metadata": {"n": at % 100}} for at, row in enumerate(rows(points))])
+    build_graph(service)
+    assert far_list(service, queries[0], exact=True) == nearest(points[:-50], queries[0])[:10]
+    assert not graph_searches
+    shares = [{"filter": {"n": {"$lt": share}}} for share in (1, 10, 50)]
+    for fields in ({}, {"window": 1}, {"window": 2500}, {"reach": 1500}, {"reach": 60}, *shares):
+        assert overlap(service, queries, limit=50, **fields) >= 0.98, fields
+    assert len(graph_searches) > 2
+
+
+def test_deleting_the_500_nearest_far_rows_leaves_the_next_ten(start, graph_searches):
+    service = start(**OWN_VECTORS, **GRAPH)
+    points, [query] = vectors(3050), vectors(1, seed=1)
+    service.load(rows(points))
+    build_graph(service)
+    order = nearest(points[:3000], query)
+    assert service.call("POST", "/memories/delete", {"ids": order[:500]}) == {"deleted": 500}
+    assert set(far_list(service, query)) == set(order[500:510])
+    assert graph_searches
+    service.settle()
+    assert set(far_list(service, query)) == set(order[500:510])
+
+
+def test_5000_copies_of_one_row_do_not_hide_the_others(start_embedded, graph_searches):
+    service = start_embedded(**OWN_VECTORS, **GRAPH)
+    points, copies = vectors(1000), rows([[1] * DIMENSION] * 5000, "ok")
+    for at in range(10):
+        service.load(copies[at * 500 : at * 500 + 500] + rows(points)[at * 100 : at * 100 + 100])
+    build_graph(service)
+    assert [far_list(service, points[at])[0] for at in range(0, 950, 10)] == [
+        f"m{at}" for at in range(0, 950, 10)
+    ]
+    assert overlap(service, vectors(20, seed=1)) >= 0.98
+    assert far_list(service, [1] * DIMENSION, limit=3) == ["ok4999", "ok4998", "ok4997"]
+    assert graph_searches
+
+
+def test_each_live_row_finds_itself_after_deletes_rewrites_and_a_restart(start):
+    service = start(**OWN_VECTORS, **GRAPH)
+    points = vectors(3050)
+    service.load(rows(points))
+    build_graph(service)
+    service.call("POST", "/memories/delete", {"ids": [f"m{at}" for at in range(0, 3000, 2)]})
+    points[1:1000:2] = vectors(500, seed=1)
+    rewritten = rows(points)[1:1000:2]
+    # Half keep their content, and so their place in the graph.
+    service.load(rewritten[::2] + [row | {"content": "changed"} for row in rewritten[1::2]])
+    service.restart()
+    for at in range(1, 3000, 2):
+        found = service.recall(vector=points[at], limit=1, fusion="absolute")
+        assert ids(found) == [f"m{at}"]
+        if at == 501:
+            service.settle()
+    assert service.metrics()("nearfar_index_events_total", event="restore") == 1

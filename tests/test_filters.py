@@ -1,0 +1,131 @@
+"""The filter language, with one meaning in a recall, a listing and a delete."""
+
+import json
+
+import pytest
+
+from tests.harness import OWN_VECTORS, Running, axis, ids, note
+
+VALUES = {
+    "one": 1,
+    "nine": 9,
+    "ten": 10,
+    "hundred": 100.0,
+    "big": 2**53 + 1,
+    "high": "high",
+    "text": "10",
+    "true": True,
+    "null": None,
+    "list": [10, "tax", True],
+    "object": {"a": {"b": 1}},
+}
+MEMORIES = [*(note(id_, metadata={"n": value}) for id_, value in VALUES.items()), note("missing")]
+
+
+def but(kept):
+    return " ".join(memory["id"] for memory in MEMORIES if memory["id"] not in kept.split())
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    running = Running(**OWN_VECTORS, data_dir=tmp_path_factory.mktemp("data"), window=4, fusion="rrf")
+    running.load(MEMORIES)
+    # The same rows as history, which only a delete reaches.
+    successors = [note(f"{each['id']}+", supersedes=each["id"], kind="episode") for each in MEMORIES]
+    running.load(MEMORIES + successors, namespace="history")
+    yield running
+    running.stop()
+
+
+def selected(service, **asked):
+    found = set(ids(service.recall("note", vector=axis(1), limit=50, **asked)))
+    query = asked | ({"filter": json.dumps(asked["filter"])} if "filter" in asked else {})
+    assert {memory["id"] for memory in service.listed(**query)} == found
+    assert service.call("POST", "/memories/delete", asked | {"dry_run": True})["deleted"] == len(found)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("clause", "expected"),
+    [
+        ({"n": {"$gte": 10, "$lte": 100}}, "ten hundred"),
+        ({"n": {"$gt": 10}}, "hundred big"),
+        ({"n": {"$lt": 10}}, "one nine"),
+        ({"n": {"$gt": 2**53}}, "big"),
+        ({"n": {"$lt": -(10**400)}}, ""),
+        ({"n": 2**53}, ""),
+        ({"n": {"$gte": "2"}}, "high"),
+        ({"n": 10}, "ten"),
+        ({"n": 100}, "hundred"),
+        ({"n": "10"}, "text"),
+        ({"n": 1.0}, "one"),
+        ({"n": True}, "true"),
+        ({"n": None}, "null"),
+        ({"n": "HIGH"}, ""),
+        ({"n": [10, "tax", True]}, "list"),
+        ({"n": [10, "tax", 1]}, ""),
+        ({"n": {"$eq": {"a": {"b": 1.0}}}}, "object"),
+        ({"n": {"$ne": 10}}, but("ten")),
+        ({"n": {"$ne": None}}, but("null")),
+        ({"n": {"$in": [1, "high", None]}}, "one high null"),
+        ({"n": {"$nin": [1, "high"]}}, but("one high")),
+        ({"n": {"$in": []}}, ""),
+        ({"n": {"$contains": "tax"}}, "list"),
+        ({"n": {"$contains": "ig"}}, "high"),
+        ({"n": {"$contains": "%"}}, ""),
+        ({"n": {"$contains": 10}}, "list"),
+        ({"n": {"$contains": 1}}, ""),
+        ({"n": {"$exists": True}}, but("missing")),
+        ({"n": {"$exists": False}}, "missing"),
+        ({"n": {"$not": {"$gte": 10}}}, but("ten hundred big")),
+        ({"$not": {"n": {"$lt": 10}}}, but("one nine")),
+        ({"$or": [{"n": 9}, {"$and": [{"n": {"$gt": 9}}, {"n": {"$lt": 11}}]}]}, "nine ten"),
+        ({"n.a.b": 1}, "object"),
+        ({"n.a.b": 1, "n": 1}, ""),
+        ({"other": {"$contains": "a"}}, ""),
+        ({"id": "ten"}, ""),
+    ],
+)
+def test_values_compare_by_json_type(loaded, clause, expected):
+    assert selected(loaded, filter=clause) == set(expected.split())
+    history = {"namespace": "history", "filter": clause, "kind": "memory", "dry_run": True}
+    assert loaded.call("POST", "/memories/delete", history)["deleted"] == len(expected.split())
+
+
+def test_an_ordering_skips_other_types(start):
+    service = start(**OWN_VECTORS)
+    service.load([note(str(value), metadata={"n": value}) for value in (9, 10, 100, "high", True)])
+    assert selected(service, filter={"n": {"$gte": 10}}) == {"10", "100"}
+
+
+def test_a_key_that_holds_a_dot_can_be_named(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    service.load([note("flat", metadata={"a.b": 1}), note("nested", metadata={"a": {"b": 1}}), note("none")])
+    assert selected(service, filter={"a.b": 1}) == {"flat", "nested"}
+
+
+def test_request_fields_filter_too(start):
+    service = start(**OWN_VECTORS)
+    service.load(
+        [
+            note("a", timestamp=1701010100, conversation="c1", speaker="Ann"),
+            note("b", timestamp="2023-11-26T23:59:59.999999Z", conversation="c1", speaker="ann"),
+            note("c", timestamp="2023-11-27", conversation="c2", speaker="Ann", kind="episode"),
+        ]
+    )
+    assert selected(service, conversation="c1") == {"a", "b"}
+    assert selected(service, speaker="Ann") == {"a", "c"}
+    assert selected(service, speaker="Ann", kind="memory") == {"a"}
+    assert selected(service, kind="episode") == {"c"}
+    assert selected(service, since=0, until=1701010100) == {"a"}
+    assert selected(service, until="2023-11-26") == {"a", "b"}
+    assert selected(service, since="2023-11-27", filter={}) == {"c"}
+    assert selected(service, since="2023-11-27", until="2023-11-26") == set()
+
+
+def test_filters_stay_right_when_more_paths_are_used_than_are_kept(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    for turn in range(4):
+        paths = [f"k{turn % 3}-{at}" for at in range(32)]
+        service.load([note(f"m{turn}", metadata=dict.fromkeys(paths, 1))])
+        assert selected(service, filter=dict.fromkeys(paths, 1)) == {f"m{turn}", f"m{turn % 3}"}
