@@ -85,7 +85,8 @@ class Namespace:
         self.delete([row.id for row in self.rows.values() if row.expires_at and row.expires_at <= now])
 
     def reorder(self):
-        for row in sorted(self.live()[::-1], key=lambda row: row.timestamp):
+        oldest_first = [row for row in self.rows.values() if row.superseded_by is None]
+        for row in sorted(oldest_first, key=lambda row: row.timestamp):
             self.rows[row.id] = self.rows.pop(row.id)
 
 

@@ -5,6 +5,11 @@ import base64
 import numpy as np
 import pytest
 
+from app.domain.embedded import Embedded
+from app.domain.memory import Draft
+from app.index.graph import Segment
+from app.service.remember import remember_read
+from app.service.revision import Incoming
 from tests.harness import DIMENSION, OWN_VECTORS, ids, vectors
 
 GRAPH = {"window": 50, "full_scan_threshold": 100, "fusion": "rrf", "prior": "step", "w": 1}
@@ -47,8 +52,6 @@ def build_graph(service):
 @pytest.fixture
 def graph_searches(monkeypatch):
     """The segments that have been searched."""
-    from app.index.graph import Segment
-
     searched, search = set(), Segment.search
     monkeypatch.setattr(Segment, "search", lambda self, *query: searched.add(self) or search(self, *query))
     return searched
@@ -134,3 +137,55 @@ def test_each_live_row_finds_itself_after_deletes_rewrites_and_a_restart(start):
         if at == 501:
             service.settle()
     assert service.metrics()("nearfar_index_events_total", event="restore") == 1
+
+
+def test_rows_of_several_chunks_score_by_their_best_through_every_shortcut(start_embedded, graph_searches):
+    """Sized and shaped like real embeddings, so that scans shortlist in int8 and the graph shortens them."""
+    random, window = np.random.default_rng(0), 2500
+    basis = random.normal(size=(20, 128))
+    service = start_embedded(embedding_model="none", embedding_dimension=128, **GRAPH | {"window": window})
+
+    def like_the_rest(count):
+        return random.normal(size=(count, 20)) @ basis + random.normal(size=(count, 128))
+
+    def store(points):
+        batch = []
+        for id_, some in points.items():
+            chunks[id_] = some / np.linalg.norm(some, axis=1, keepdims=True)
+            embedded = Embedded(some.astype(np.float32), ((0, 2),) * len(some), supplied=True)
+            batch.append(Incoming(Draft(id=id_, content="ok"), embedded))
+        remember_read(service.service, lambda: ("default", batch), bulk=False)
+
+    def check(aimed_at):
+        found = []
+        for id_ in aimed_at:
+            query = chunks[id_][-1]
+            cosines = {each: float((some @ query).max()) for each, some in chunks.items()}
+            lists = service.recall(vector=query.tolist(), limit=30, explain=True)["explain"]["lists"]
+            assert id_ in (lists["near"][0]["id"], lists["far"][0]["id"])
+            for row in lists["near"] + lists["far"]:
+                assert row["score"] == pytest.approx(cosines[row["id"]], abs=5e-4)
+            in_order = list(cosines.values())
+            near_cut, far_cut = (
+                sorted(side)[-30] - 5e-4 for side in (in_order[-window:], in_order[:-window])
+            )
+            assert sum(cosines[row["id"]] >= near_cut for row in lists["near"]) == 30
+            found += [cosines[row["id"]] >= far_cut for row in lists["far"]]
+        assert sum(found) >= 0.98 * 30 * len(aimed_at)
+
+    chunks = {}
+    store({f"m{at}": like_the_rest(1 + at % 3) for at in range(5000)})
+    build_graph(service)
+    check(["m2", "m1001", "m2498", "m2501", "m4999"])
+    assert any(not segment.projection.is_whole for segment in graph_searches)
+
+    # Each keeps its place, gains or loses chunks, and is unlike all that the graph was fitted to.
+    changed = {f"m{at}": random.normal(size=(2, 128)) for at in (3, 1001, 3000, 3002, 4000)}
+    store(changed)
+    check([*changed, "m3001", "m4999"])
+    deleted = [f"m{at}" for at in range(5, 5000, 7) if f"m{at}" not in changed]
+    service.call("POST", "/memories/delete", {"ids": deleted})
+    chunks = {id_: some for id_, some in chunks.items() if id_ not in deleted}
+    for step in (service.settle, service.restart):
+        step()
+        check([*changed, "m2", "m4999"])
