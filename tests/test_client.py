@@ -78,7 +78,7 @@ def client(connect):
 
 @pytest.fixture
 def relay():
-    """`relay(change)` is a transport to the real server; `change(request, response)` may replace an answer."""
+    """`relay(change)` reaches the real server; `change(request, response)` may replace an answer."""
     with httpx.HTTPTransport(verify=False) as real:
 
         def make(change):

@@ -84,7 +84,7 @@ def _table(results: "list[Result]") -> Iterator[str]:
         lines = [text] if columns is None else wrapped(text, max(columns - len(indent), 10), _LINES_A_MEMORY)
         if result.explain:
             lines.append(
-                printable(", ".join(f"{name} {value:.3g}" for name, value in result.explain.items()))
+                printable(", ".join(f"{name} {value:.3g}" for name, value in result.explain.items() if value))
             )
         yield start + lines.pop(0) if beside and lines else start.rstrip()
         yield from (indent + line for line in lines)
