@@ -3,6 +3,14 @@
 from app.domain.keys import KeyRequest
 from app.service.keys import create_key
 
+ADMIN = "an-admin-key-made-for-the-tests-only"
+
+
+def admin_key_file(folder):
+    file = folder / "admin.key"
+    file.write_text(ADMIN + "\n")
+    return file
+
 
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}

@@ -42,7 +42,8 @@ class Writer(Reader):
             assert model is not None
             counters = dict.fromkeys(("version", "last_seq", "last_edit", "current_rows"), 0)
             row = {"name": name, "token": new_token(), "model": model.name, "settings": "{}", **counters}
-            self.connection.execute(self._dialect.insert_if_absent(namespaces), row)
+            # Never a counter: after a delete or a restore, a stale index would read its id's next owner.
+            self.connection.execute(self._dialect.insert_if_absent(namespaces), row | {"id": new_token()})
         return head
 
     def insert(self, head: Head, rows: Sequence[Memory]) -> None:
