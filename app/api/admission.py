@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.problems import problem_for
 from app.domain.access import NO_ACCESS
 from app.errors import NearfarError, TooManyRequestsError, TooSlowError, UnavailableError
+from app.service.parts import Service
 from app.settings import Settings
 
 # The slowest that a client may send or read, in bytes a second.
@@ -22,27 +23,31 @@ _FREE_BYTES = 64 * 1024
 class _Budget:
     def __init__(self, what: str, most: int) -> None:
         self._what, self._most = what, most
-        self._total = 0
+        self.total = 0
         self._by_key: dict[str, int] = {}
 
     def check(self, key: str | None, more: int, mine: int = 0) -> None:
         """A request that is alone always fits, so nothing within the other limits is refused for ever."""
         if key is not None and (held := self._by_key.get(key, 0)) > mine and held + more > self._most // 2:
             raise TooManyRequestsError(f"this key has too many {self._what} in flight; send fewer at a time")
-        if self._total > mine and self._total + more > self._most:
+        if self.total > mine and self.total + more > self._most:
             raise UnavailableError(f"the service has too many {self._what} in flight; try again shortly")
 
     def add(self, key: str | None, amount: int) -> None:
-        self._total += amount
+        self.total += amount
         if key is not None and (held := self._by_key.pop(key, 0) + amount):
             self._by_key[key] = held
 
 
 class Admission:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        settings = service.settings
         self._app, self._settings = app, settings
         self._requests = _Budget("requests", settings.max_requests_in_flight)
         self._bytes = _Budget("bytes", settings.max_bytes_in_flight)
+        gauge = service.metrics.gauge
+        gauge("requests_in_flight", "Requests being read, queued or answered.", lambda: self._requests.total)
+        gauge("bytes_in_flight", "Large bodies and answers that they hold.", lambda: self._bytes.total)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Health and metrics must answer most of all when the service is full.

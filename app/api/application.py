@@ -14,7 +14,7 @@ from app.api.lanes import Lanes
 from app.api.observe import Observe
 from app.api.openapi import add_schemas
 from app.api.problems import handle_errors
-from app.api.routes import health, keys, memories, namespaces, recall, transfer
+from app.api.routes import health, inspector, keys, memories, namespaces, recall, transfer
 from app.service.parts import Service
 
 
@@ -40,7 +40,7 @@ def create_app(service: Service) -> FastAPI:
     app.router.routes.insert(
         0, Route("/recall", recall.recall_memories, methods=["POST"], include_in_schema=False)
     )
-    for routes in (recall, memories, namespaces, transfer, keys, health, mcp_http):
+    for routes in (recall, memories, namespaces, transfer, keys, health, inspector, mcp_http):
         app.include_router(routes.router)
     handle_errors(app)
     add_schemas(app)

@@ -1,5 +1,7 @@
 """Reading a request's body, query and path. Nothing unknown is ignored."""
 
+from collections import Counter
+
 from fastapi import Request
 from pydantic import TypeAdapter, ValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -40,8 +42,8 @@ async def read_body(request: Request, *, with_query: bool = False) -> bytes:
 
 def query_of(request: Request, model: type[Model]) -> Model:
     parameters = request.query_params
-    for name in parameters:
-        if len(parameters.getlist(name)) > 1:
+    for name, count in Counter(name for name, _ in parameters.multi_items()).items():
+        if count > 1:
             raise InvalidInputError(f"{quoted(name)}: is given more than once; send it once")
     return validate(model, dict(parameters), strict=False)
 

@@ -1,0 +1,199 @@
+"""A real server with more to do than it may take on, and with clients that stall."""
+
+import http.client
+import json
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import psutil
+import pytest
+
+from tests.harness import OWN_VECTORS, axis
+from tests.keyed import ADMIN, admin_key_file, bearer
+from tests.servers import Server
+from tests.traffic import client_of, eventually
+
+MIB = 2**20
+REQUESTS, BYTES = 12, 16 * MIB
+RECALL = {"query": "text", "vector": axis(1)}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    key_file = admin_key_file(tmp_path_factory.mktemp("keys"))
+    limits = {"max_requests_in_flight": REQUESTS, "max_bytes_in_flight": BYTES, "max_body_bytes": 8 * MIB}
+    with Server(admin_key_file=key_file, **limits, **OWN_VECTORS) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    with Server(client_timeout_seconds=0.5, **OWN_VECTORS) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    with client_of(server) as opened:
+        yield opened
+
+
+@pytest.fixture
+def keys(client):
+    return [client.post("/keys", json={"admin": True}).json()["key"] for _ in range(3)]
+
+
+@pytest.fixture
+def sockets():
+    with ExitStack() as stack:
+        yield stack
+
+
+def connect(sockets, server, first_bytes=b""):
+    connection = sockets.enter_context(socket.socket())
+    connection.settimeout(30)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 * 1024)
+    connection.connect(("127.0.0.1", server.port))
+    connection.sendall(first_bytes)
+    return connection
+
+
+def head(call, key="none", length=0):
+    lines = (
+        f"{call} HTTP/1.1",
+        "Host: localhost",
+        f"Authorization: Bearer {key}",
+        f"Content-Length: {length}",
+    )
+    return "\r\n".join((*lines, "", "")).encode()
+
+
+def answer(connection):
+    with http.client.HTTPResponse(connection) as response:
+        response.begin()
+        return response.status, json.loads(response.read())
+
+
+def recall(client, key, padding=0):
+    return client.post("/recall", content=json.dumps(RECALL) + " " * padding, headers=bearer(key))
+
+
+def shed(response, status):
+    return response.status_code == status and response.headers["Retry-After"] == "1"
+
+
+def store_long_memories(client):
+    """12 MB, which is more than the kernel buffers. Metadata is quicker to store than content."""
+    for _ in range(2):
+        memories = [{"content": "text", "metadata": {"a": "x" * 60_000}, "vector": axis(1)}] * 100
+        client.post("/memories/batch", json={"namespace": "long", "memories": memories}).raise_for_status()
+
+
+def test_one_key_gets_half_of_the_requests_and_health_answers_when_all_are_taken(
+    server, client, keys, sockets
+):
+    for key, status_for_another in ((keys[0], 200), (keys[1], 503)):
+        for _ in range(REQUESTS // 2):
+            asking = head("POST /recall", key, 100)[:-2] + b"Expect: 100-continue\r\n\r\n"
+            assert b"100 Continue" in connect(sockets, server, asking).recv(100)
+        assert shed(recall(client, key), 429)
+        assert recall(client, keys[2]).status_code == status_for_another
+    assert [client.get(path).status_code for path in ("/health/ready", "/metrics")] == [200, 200]
+    sockets.close()
+    eventually(lambda: recall(client, keys[0]).status_code == 200)
+
+
+def test_bodies_being_read_use_up_the_bytes_and_small_requests_go_on(server, client, keys, sockets):
+    for key, other, status in ((keys[0], keys[0], 429), (keys[1], keys[2], 503)):
+        held = connect(sockets, server, head("POST /recall", key, 8 * MIB) + b" " * (8 * MIB - 1000))
+        # The server has read all that was sent once the kernel holds none of it.
+        eventually(lambda held=held: not unread_bytes(held))
+        assert shed(recall(client, other, padding=MIB), status)
+        assert recall(client, other).status_code == 200
+    sockets.close()
+    eventually(lambda: recall(client, keys[0], padding=7 * MIB).status_code == 200)
+
+
+def unread_bytes(connection):
+    port = f":{connection.getsockname()[1]:04X} "
+    with open("/proc/net/tcp") as table:  # noqa: PTH123
+        return sum(int(queue, 16) for line in table if port in line for queue in line.split()[4].split(":"))
+
+
+def test_answers_that_are_not_read_use_up_the_bytes_too(server, client, keys, sockets):
+    store_long_memories(client)
+    unread = connect(sockets, server, head("GET /memories?namespace=long&limit=500", keys[0]))
+    unread.recv(1, socket.MSG_PEEK)
+    assert shed(client.get("/memories?namespace=long&limit=500"), 503)
+    assert len(answer(unread)[1]["memories"]) > 1
+    eventually(lambda: client.get("/memories?namespace=long&limit=500").status_code == 200)
+
+
+def test_a_flood_of_large_bodies_is_shed_in_bounded_memory(server, client, keys):
+    process, peak = psutil.Process(server.pid), 0
+    before = process.memory_info().rss
+    body = json.dumps(RECALL).encode() + b" " * (7 * MIB)
+
+    def send(n):
+        nonlocal peak
+        response = client.post("/recall", content=body, headers=bearer(keys[n % 3]))
+        peak = max(peak, process.memory_info().rss)
+        return response.status_code, response.headers.get("Retry-After")
+
+    with ThreadPoolExecutor(24) as pool:
+        answers = set(pool.map(send, range(120)))
+    assert {(200, None)} < answers <= {(200, None), (429, "1"), (503, "1")}
+    assert peak - before < 5 * BYTES
+
+
+def test_a_body_over_the_limit_is_refused_as_it_streams(server, client, sockets):
+    assert answer(connect(sockets, server, head("POST /recall", ADMIN, 2**40)))[0] == 413
+    chunked = client.post("/memories/batch", content=(b" " * MIB for _ in range(40)))
+    assert (chunked.status_code, chunked.json()["detail"][:23]) == (413, "body: is over the limit")
+
+
+def test_connections_and_heads_are_bounded(server, client, sockets):
+    status, problem = answer(connect(sockets, server, b"GET / HTTP/1.1\r\nCookie: " + b"a" * 82_000))
+    assert (status, problem["detail"][:8]) == (431, "headers:")
+    assert answer(connect(sockets, server, b"not HTTP\r\n\r\n"))[0] == 400
+    last = [connect(sockets, server) for _ in range(4 * REQUESTS + 1)][-1]
+    assert answer(last)[0] == 503
+    sockets.close()
+    eventually(lambda: answer(connect(sockets, server, head("GET /health/live")))[0] == 200)
+
+
+def test_a_stalled_sender_is_cut_off(impatient, sockets):
+    silent, half_a_head = connect(sockets, impatient), connect(sockets, impatient, b"GET /health/li")
+    stalled = connect(sockets, impatient, head("POST /memories", length=MIB) + b" " * (MIB - 1))
+    trickle = connect(sockets, impatient, head("POST /memories", length=MIB))
+    with pytest.raises(ConnectionError):  # noqa: PT012
+        for _ in range(600):
+            trickle.sendall(b" ")
+            time.sleep(0.05)
+    assert answer(stalled)[0] == 408
+    assert silent.recv(1) == half_a_head.recv(1) == b""
+
+
+def test_a_steady_sender_and_an_idle_connection_are_left_alone(impatient, sockets):
+    idle = connect(sockets, impatient, head("GET /health/live"))
+    answer(idle)
+    body = json.dumps(RECALL).encode().ljust(75 * 8192)
+    steady = connect(sockets, impatient, head("POST /recall", length=len(body)))
+    for start in range(0, len(body), 8192):
+        steady.sendall(body[start : start + 8192])
+        time.sleep(0.02)
+    idle.sendall(head("GET /health/live"))
+    assert answer(steady)[0] == answer(idle)[0] == 200
+
+
+def test_a_stalled_reader_is_cut_off(impatient, sockets):
+    with client_of(impatient) as client:
+        store_long_memories(client)
+    unread = connect(sockets, impatient, head("GET /memories?namespace=long&limit=500"))
+    unread.recv(1, socket.MSG_PEEK)
+    process = psutil.Process(impatient.pid)
+    eventually(lambda: all(each.raddr != unread.getsockname() for each in process.net_connections()))
+    with suppress(ConnectionResetError), pytest.raises(http.client.IncompleteRead):
+        answer(unread)
