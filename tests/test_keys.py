@@ -195,7 +195,7 @@ def test_the_command_line_manages_the_keys_of_a_running_server(start_embedded, m
         running.call("POST", "/memories", memory, headers=bearer(secret), expect=status)
 
     [_, row] = keys("list").out.splitlines()
-    assert row.endswith(r"live   'a\x1b[2Jb'  read 'handbook', write 'acme/'*")
+    assert row.endswith(r"live   a\x1b[2Jb  read 'handbook', write 'acme/'*")
     assert secret not in keys("revoke", secret, status=1).err
     assert "No live key is left" in keys("revoke", row.split()[0]).err
     running.call("GET", "/namespaces", headers=bearer(secret), expect=401)

@@ -1,16 +1,24 @@
 """A real server with more to do than it may take on, and with clients that stall."""
 
+import asyncio
 import http.client
 import json
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests.harness import OWN_VECTORS, axis
+from app.api.lanes import Lane
+from app.api.shares import calling_key
+from app.api.value_count import MAX_VALUES, ValueCount
+from app.errors import TooLargeError, TooManyRequestsError
+from tests.harness import OWN_VECTORS, axis, read_metrics
 from tests.keyed import ADMIN, admin_key_file, bearer
 from tests.servers import Server
 from tests.traffic import client_of, eventually
@@ -106,20 +114,20 @@ def test_one_key_gets_half_of_the_requests_and_health_answers_when_all_are_taken
 
 
 def test_bodies_being_read_use_up_the_bytes_and_small_requests_go_on(server, client, keys, sockets):
+    held = 0
     for key, other, status in ((keys[0], keys[0], 429), (keys[1], keys[2], 503)):
-        held = connect(sockets, server, head("POST /recall", key, 8 * MIB) + b" " * (8 * MIB - 1000))
-        # The server has read all that was sent once the kernel holds none of it.
-        eventually(lambda held=held: not unread_bytes(held))
+        held += 8 * MIB - 1000
+        connect(sockets, server, head("POST /recall", key, 8 * MIB) + b" " * (8 * MIB - 1000))
+        eventually(lambda held=held: bytes_in_flight(client) == held)
         assert shed(recall(client, other, padding=MIB), status)
         assert recall(client, other).status_code == 200
     sockets.close()
-    eventually(lambda: recall(client, keys[0], padding=7 * MIB).status_code == 200)
+    eventually(lambda: bytes_in_flight(client) == 0)
+    assert recall(client, keys[0], padding=7 * MIB).status_code == 200
 
 
-def unread_bytes(connection):
-    port = f":{connection.getsockname()[1]:04X} "
-    with open("/proc/net/tcp") as table:  # noqa: PTH123
-        return sum(int(queue, 16) for line in table if port in line for queue in line.split()[4].split(":"))
+def bytes_in_flight(client):
+    return read_metrics(client.get("/metrics").text)("nearfar_bytes_in_flight")
 
 
 def test_answers_that_are_not_read_use_up_the_bytes_too(server, client, keys, sockets):
@@ -152,6 +160,45 @@ def test_a_body_over_the_limit_is_refused_as_it_streams(server, client, sockets)
     assert answer(connect(sockets, server, head("POST /recall", ADMIN, 2**40)))[0] == 413
     chunked = client.post("/memories/batch", content=(b" " * MIB for _ in range(40)))
     assert (chunked.status_code, chunked.json()["detail"][:23]) == (413, "body: is over the limit")
+
+
+def test_a_body_of_too_many_values_is_refused_before_it_is_parsed(client):
+    dense = json.dumps({"query": "∀", "filter": {"a": [{}] * MAX_VALUES}}, ensure_ascii=False)
+    for body in (dense.encode(), dense.encode("utf-16"), iter([dense.encode()])):
+        response = client.post("/recall", content=body)
+        assert (response.status_code, "JSON values" in response.text) == (413, True)
+    marks_in_text = {"content": '\\",:[{' * 80_000, "vector": axis(1)}
+    assert client.post("/memories", json=marks_in_text).status_code == 201
+    assert client.post("/memories/delete", json={"ids": list(map(str, range(100_000)))}).status_code == 200
+
+
+@given(st.lists(st.text('\\",:[{a'), min_size=1), st.integers(1, 9))
+def test_values_are_counted_wherever_the_parts_are_cut(strings, step):
+    values, body = ValueCount(), json.dumps(strings).encode()
+    for start in range(0, len(body), step):
+        values.add(body[start : start + step])
+    values.add(b"," * (MAX_VALUES - len(strings)))
+    with pytest.raises(TooLargeError):
+        values.add(b",")
+
+
+def test_one_key_cannot_take_every_thread_of_a_lane():
+    async def crowd():
+        lane, release = Lane("test", threads=4, queue=2), threading.Event()
+        calling_key.set("greedy")
+        slow = [asyncio.create_task(lane.run(release.wait)) for _ in range(5)]
+        await asyncio.sleep(0)
+        try:
+            with pytest.raises(TooManyRequestsError):
+                await lane.run(release.wait)
+            calling_key.set("another")
+            assert await asyncio.wait_for(lane.run(lambda: "answered"), 30) == "answered"
+        finally:
+            release.set()
+        assert await asyncio.gather(*slow) == [True] * 5
+        lane.close()
+
+    asyncio.run(crowd())
 
 
 def test_connections_and_heads_are_bounded(server, client, sockets):

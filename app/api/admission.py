@@ -9,6 +9,7 @@ from time import monotonic
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.problems import problem_for
+from app.api.shares import calling_key
 from app.domain.access import NO_ACCESS
 from app.errors import NearfarError, TooManyRequestsError, TooSlowError, UnavailableError
 from app.service.parts import Service
@@ -60,6 +61,7 @@ class Admission:
             return await problem_for(refusal)(scope, receive, send)
         exchange = _Exchange(scope, receive, send, self._bytes, self._settings)
         self._requests.add(key, 1)
+        calling_key.set(key)
         try:
             await self._app(scope, exchange.receive, exchange.send)
         except NearfarError as refusal:

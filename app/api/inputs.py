@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from app.api.parsing import Model, validate
+from app.api.value_count import MAX_VALUES, ValueCount
 from app.domain.faults import describe, quoted
 from app.domain.fields import Name
 from app.errors import InvalidInputError, TooLargeError
@@ -23,17 +24,24 @@ class _NameConvertor(PathConvertor):
 register_url_convertor("name", _NameConvertor())
 
 
-async def read_body(request: Request, *, with_query: bool = False) -> bytes:
-    """Counted as it streams, so that one past the limit is refused before it is held."""
+async def read_body(request: Request, *, with_query: bool = False, batch: bool = False) -> bytes:
+    """Counted as it streams, so that one past the limit is refused before it is held.
+
+    A `batch` may hold any number of values, since a large one is parsed in another process.
+    """
     if request.scope["query_string"] and not with_query:
         name = next(iter(request.query_params), "")
         raise InvalidInputError(f"{quoted(name)}: this call takes no query parameters; put it in the body")
     limit: int = request.app.state.service.settings.max_body_bytes
     declared, size, parts = int(request.headers.get("content-length", 0)), 0, []
+    # A short body cannot hold too many.
+    values = None if batch or 0 < declared <= MAX_VALUES else ValueCount()
     if declared <= limit:
         async for part in request.stream():
             if (size := size + len(part)) > limit:
                 break
+            if values is not None:
+                values.add(part)
             parts.append(part)
     if max(declared, size) > limit:
         raise TooLargeError(f"body: is over the limit of {limit:,} bytes; send smaller batches")

@@ -3,13 +3,14 @@
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from app.api.shares import Shares, calling_key
 from app.errors import UnavailableError
 
 T = TypeVar("T")
@@ -29,8 +30,13 @@ class Lane:
         self._threads: dict[SimpleQueue[_Job], threading.Thread] = {}
         self._idle: list[SimpleQueue[_Job]] = []
         self._queued: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
+        self._shares = Shares(threads, queue)
 
-    async def run(self, work: Callable[[], T]) -> T:
+    def run(self, work: Callable[[], T]) -> Coroutine[None, None, T]:
+        key = calling_key.get()
+        return self._run(work) if key is None else self._shares.in_turn(key, partial(self._run, work))
+
+    async def _run(self, work: Callable[[], T]) -> T:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         job = (partial(copy_context().run, work), future)
         if self._idle:

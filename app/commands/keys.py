@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from app.commands import Commands
+from app.commands.terminal import aligned
 from app.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -82,10 +83,8 @@ def show(arguments: argparse.Namespace) -> None:
     if not rows:
         print(f"{store.location} holds no keys, so the service answers on loopback only.", file=sys.stderr)
         return
-    rows.insert(0, ("ID", "CREATED", "STATE", "NAME", "MAY"))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    for line in aligned([("ID", "CREATED", "STATE", "NAME", "MAY"), *rows]):
+        print(line.rstrip())
 
 
 def _row(key: "Key") -> tuple[str, ...]:
@@ -99,7 +98,7 @@ def _row(key: "Key") -> tuple[str, ...]:
         key.id,
         f"{to_datetime(key.created_at):%Y-%m-%dT%H:%MZ}",
         "live" if key.revoked_at is None else "revoked",
-        key.name if key.name.isprintable() else repr(key.name),
+        key.name,
         "admin" if key.admin else ", ".join(grants),
     )
 

@@ -58,7 +58,7 @@ async def store_memory(request: Request) -> Response:
 )
 async def store_memories(request: Request) -> Response:
     """All or nothing, oldest first."""
-    body = await read_body(request)
+    body = await read_body(request, batch=True)
     read = partial(read_batch, body, access_of(request))
     store = partial(remember.remember_read, service_of(request), read, bulk=len(body) > _BULK_BYTES)
     ids, _ = await lanes_of(request).writes.run(store)
