@@ -1,7 +1,9 @@
 """Installed from a wheel or a git URL, the service runs with no checkout in sight."""
 
 import importlib.metadata
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.servers import Server
+from tests.servers import Server, answers
 
 ROOT = Path(__file__).parents[1]
 UV = shutil.which("uv", path=ROOT / ".tools" / "bin") or "uv"
@@ -37,7 +39,7 @@ def venv(tmp_path_factory):
 def source(tmp_path):
     """A copy of what a build reads, uncommitted changes included."""
     copy = tmp_path / "source"
-    for folder in ("app", "migrations"):
+    for folder in ("app", "client", "migrations"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("pyproject.toml", "uv.lock", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / file, copy)
@@ -73,3 +75,18 @@ def test_an_installed_service_stores_and_recalls(package, source, venv):
         best = client.post("/recall", json={"query": "pet name"}).json()["results"][0]
         assert best["content"] == "My dog is called Biscuit."
         assert client.get("/docs").status_code == 200
+
+
+class MakeRun(Server):
+    def start(self):
+        command, ready = ["make", "-C", ROOT, "run"], f"{self.url}/health/ready"
+        self.launch(command, lambda: answers(ready), env=self.environment(), start_new_session=True)
+
+
+def test_make_run_serves_until_it_is_interrupted():
+    with MakeRun() as server:
+        assert httpx.post(f"{server.url}/memories", json={"content": "A note."}).status_code == 201
+        os.killpg(server.pid, signal.SIGINT)
+        server.stop()
+        assert not answers(f"{server.url}/health/live")
+        assert "Traceback" not in server.log()
