@@ -22,7 +22,7 @@ lint: install-dev
 
 bench: $(UV)
 	$(if $(DATA),,$(error Name the data folder: make bench DATA=DIR (see benchmarks/README.md)))
-	$(SYNC) --group bench
+	$(SYNC)
 	UV_PROJECT_ENVIRONMENT="$(CURDIR)/.tools/peers" $(SYNC) --project benchmarks/peers --group peers
 	$(BIN)/python -m benchmarks $(PARTS) --data "$(DATA)" $(ARGS)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import orjson
 
 from benchmarks.data import Corpus
-from benchmarks.parts import acceptance, busy, calls, churn, namespaces, peers, restart, scale, text
+from benchmarks.parts import acceptance, busy, calls, churn, interfaces, namespaces, peers, restart, scale, text
 from benchmarks.report import write_report
 from benchmarks.results import Plan, Result
 from benchmarks.systems.peers import BIN, PEERS
@@ -26,6 +26,7 @@ PARTS: dict[str, tuple[Callable[[Plan, Result], None], int | None]] = {
     "restart": (restart.run, None),
     "churn": (churn.run, None),
     "calls": (calls.run, None),
+    "interfaces": (interfaces.run, None),
     "scale": (scale.run, 1_000_000),
     "namespaces": (namespaces.run, 1_000_000),
 }
