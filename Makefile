@@ -14,6 +14,12 @@ run: install
 test: install-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
+.PHONY: test-browser
+
+# Needs Chromium: on PATH, or named by CHROMIUM.
+test-browser: install-dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m browser tests/test_inspector_browser.py $(ARGS)
+
 lint: install-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
