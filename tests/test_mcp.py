@@ -5,8 +5,9 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import uuid
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,6 +19,11 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 import nearfar_client
+from app.api import mcp_stdio
+from app.errors import UnavailableError
+from app.main import open_service
+from app.settings import Settings
+from tests.harness import OWN_VECTORS
 from tests.servers import Server
 
 NEARFAR = str(Path(sys.executable).with_name("nearfar"))
@@ -310,3 +316,22 @@ async def test_a_stalled_download_holds_up_neither_the_handshake_nor_the_exit(un
             assert json.loads(process.stdout.readline())["result"]["serverInfo"]["name"] == "nearfar"
             assert process.communicate(timeout=30)[0] == b""
     assert process.returncode == 0
+
+
+async def test_a_call_gives_up_on_a_slow_start_which_goes_on(tmp_path, monkeypatch):
+    downloaded = threading.Event()
+
+    def slowly(settings):
+        downloaded.wait()
+        return open_service(settings)
+
+    with closing(mcp_stdio._Opening(Settings(data_dir=tmp_path, **OWN_VECTORS), slowly)) as opening:
+        try:
+            monkeypatch.setattr(mcp_stdio, "_PATIENCE_SECONDS", 0.01)
+            with pytest.raises(UnavailableError, match="try again"):
+                await opening.service()
+        finally:
+            monkeypatch.undo()
+            downloaded.set()
+            service = await opening.service()
+        assert service.settings.data_dir == tmp_path

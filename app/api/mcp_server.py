@@ -59,7 +59,7 @@ def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
             text = "the service failed; its log has the cause"
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
-    return Server(
+    server: Server[Any] = Server(
         "nearfar",
         version=version("nearfar"),
         instructions=INSTRUCTIONS,
@@ -68,6 +68,9 @@ def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
         # No argument is mirrored in a header. Unless told so, the SDK lists the tools at every call.
         get_tool_input_schema=lambda _: None,
     )
+    # Its default one opens a tracing span for every message, which nothing here exports.
+    server.middleware.clear()
+    return server
 
 
 async def _run(tool: type[Tool], arguments: Json, caller: Caller) -> Json:

@@ -83,6 +83,8 @@ def serve_stdio(settings: Settings, open_service: OpenService, namespace: str | 
     if namespace is not None:
         validate(InNamespace, {"namespace": namespace}, strict=True)
     configure_logging(settings.log_level)
+    if os.environ.get("NEARFAR_URL"):
+        log.warning("NEARFAR_URL is not used here; to reach that server, give the host its /mcp address")
 
     async def serve(opening: _Opening, lanes: Lanes) -> None:
         caller = Caller(FULL_ACCESS, namespace, lanes, opening.service)

@@ -94,8 +94,8 @@ class Remember(Tool):
 
 class Recall(Tool):
     """Search memory by meaning and by words. Results come best first, and recent ones are favoured.
-    A score near 1 is a close match; one under 0.3 is probably unrelated. Of a long memory only a part is
-    shown, marked `partial`; read_memory gives the rest."""
+    Some may be unrelated, and a right one in other words can score low, so judge each by its content. Of a
+    long memory only a part is shown, marked `partial`; read_memory gives the rest."""
 
     name = "recall"
 

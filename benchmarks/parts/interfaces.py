@@ -1,6 +1,7 @@
 """A write and a recall through each interface, against the same calls in plain HTTP."""
 
 import itertools
+import os
 import subprocess
 import sys
 import time
@@ -16,7 +17,7 @@ from mcp import Client as McpClient
 from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from benchmarks.measure import Latency
+from benchmarks.measure import Latency, wait_until_idle
 from benchmarks.results import Plan, Result
 from benchmarks.systems.nearfar import NAMESPACE, WARM_UP, Nearfar
 from nearfar_client import Client
@@ -69,7 +70,7 @@ def _measure(stack: ExitStack, service: Nearfar, rows: int, result: Result) -> N
     queries = (next(service.fresh).text for _ in itertools.count())
     # The stdio process may have a graph of its own to build.
     _take_turns(in_process, "recall", queries, WARM_UP)
-    service.idle()
+    wait_until_idle(os.getpid())
     # Recalls first, while the namespace has just the stated size.
     for work in ("recall", "remember"):
         times = _take_turns(in_process, work, queries, WARM_UP + CALLS)
