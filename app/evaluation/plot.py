@@ -1,4 +1,4 @@
-"""Near cost against far gain: one curve for each sweep, and one panel for each stratum past the window."""
+"""Near cost against far gain: one curve for each sweep, and a panel for the first two strata past near."""
 
 import warnings
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from app.evaluation.summary import PooledArm
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^v"
-_MOST_PANELS = 3
+_MOST_PANELS = 2
 _LONGEST_NAME = 60
 # A label is dropped when its point is within this share of the panel from one that has a label.
 _CROWDED = 0.035
