@@ -189,3 +189,21 @@ def test_rows_of_several_chunks_score_by_their_best_through_every_shortcut(start
     for step in (service.settle, service.restart):
         step()
         check([*changed, "m2", "m4999"])
+
+
+def test_no_row_drops_out_while_nodes_are_being_added(start_embedded, monkeypatch):
+    service = start_embedded(**OWN_VECTORS, **GRAPH | {"full_scan_threshold": 0})
+    memories, [query] = rows(vectors(500)), vectors(1, seed=1)
+    service.load(memories[:250])
+    build_graph(service)
+    service.load(memories[250:])
+    add, meanwhile = Segment.add, []
+
+    def add_then_recall(*arguments, **options):
+        members = add(*arguments, **options)
+        meanwhile.append(far_list(service, query, limit=500))
+        return members
+
+    monkeypatch.setattr(Segment, "add", add_then_recall)
+    service.settle()
+    assert [len(listed) for listed in meanwhile] == [450]

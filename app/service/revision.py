@@ -92,9 +92,8 @@ class Revision:
             raise not_found(self._head.name, id_)
         given = {name: getattr(patch, name) for name in patch.model_fields_set - {"vector"}}
         reset = _RESET | {"timestamp": self._now}
-        memory = replace(
-            old, **{name: reset.get(name) if value is None else value for name, value in given.items()}
-        )
+        nulls: dict[str, Any] = {name: reset.get(name) for name, value in given.items() if value is None}
+        memory = replace(old, **(given | nulls))
         rewritten = memory.content != old.content
         if rewritten:
             memory.seq, memory.superseded_by = self._next_seq(), None
