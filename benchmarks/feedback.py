@@ -8,7 +8,6 @@ queries. It is compared with what no operator could measure: every question aske
 
 import argparse
 import itertools
-import math
 import random
 import signal
 import statistics
@@ -18,6 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.data import Corpus, Query
+from benchmarks.quality import ndcg
 from benchmarks.results import Result
 from benchmarks.systems.nearfar import NAMESPACE, write_batch
 from benchmarks.wire import Connection, request
@@ -44,11 +44,6 @@ def grow(http: Connection, corpus: Corpus, rows: int) -> Iterator[tuple[list[Que
             yield near, far
 
 
-def ndcg(hits: list[bool], relevant: int) -> float:
-    gains = [1 / math.log2(rank + 2) for rank in range(10)]
-    return sum(itertools.compress(gains, hits)) / sum(gains[:relevant])
-
-
 def replay(corpus: Corpus, given: argparse.Namespace, result: Result) -> None:
     draw = random.Random(0)
     scores: dict[str, list[float]] = defaultdict(list)
@@ -71,11 +66,12 @@ def replay(corpus: Corpus, given: argparse.Namespace, result: Result) -> None:
                 for w in WEIGHTS:
                     answer = http.send(request("POST", "/recall", asked, x_recall_w=w)).json()
                     found = [each["id"] for each in answer["results"]]
-                    scores[w].append(ndcg([id_ in query.relevant for id_ in found], len(query.relevant)))
+                    scores[w].append(ndcg(found, query.relevant))
                     if w == assigned:
                         used = [id_ for id_ in found if id_ in query.relevant]
                         feedback = {"namespace": NAMESPACE, "recall_id": answer["recall_id"], "used": used}
                         http.call("POST", "/feedback", feedback)
+        result.notes.append(f"The other settings: {answer['settings'] | {'w': 'as above'}}.")
         viewer.wait_for_scrapes()
         shown = {
             title: {w: value for (_, w), value in viewer.read(title).items()}
@@ -88,7 +84,7 @@ def replay(corpus: Corpus, given: argparse.Namespace, result: Result) -> None:
         result.record("Dashboard, at w", w, cells)
         paired = {
             "helped": truth[w],
-            "NDCG@10": 100 * statistics.mean(scores[w]),
+            "NDCG@10": statistics.mean(scores[w]),
             "questions": len(scores[w]),
         }
         result.record("Every question, at w", w, paired)

@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 
 from benchmarks.data import Corpus, FreshQueries
-from benchmarks.measure import MIB, Latency, cpu_seconds, resident_mib, send_all
+from benchmarks.measure import MIB, Latency, family, resident_mib, send_all
 from benchmarks.results import Result
 from benchmarks.wire import Connection, request
 from tests.deployment.proxies import REPLICAS, Nginx
@@ -18,7 +18,12 @@ from tests.harness import read_metrics
 from tests.servers import Postgres, Server
 
 ROWS_EACH = 1000
-WARM_ROUNDS = 5
+WARM_ROUNDS = 2
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its descendants, those that have exited included."""
+    return sum(sum(process.cpu_times()[:4]) for process in family(pid))
 
 
 def routed(path: str, namespace: str, **body: object) -> bytes:
@@ -73,12 +78,12 @@ def serve(
                 cells[f"{part} CPU ms"] = 1000 * (sum(map(cpu_seconds, pids)) - before[part]) / len(asked)
             result.record("A recall", f"{kind}, {count} replicas", cells)
 
-        recall_from_each("index not loaded", 1)
+        recall_from_each("index built from Postgres", 1)
         recall_from_each("with its vector", WARM_ROUNDS)
         recall_from_each("by text", WARM_ROUNDS, by_text=True)
         for number, (replica, baseline) in enumerate(zip(replicas, empty, strict=True), 1):
             (reply,) = send_all(replica.port, [request("GET", "/metrics")])
-            total = read_metrics(reply.body.decode())  # type: ignore[no-untyped-call]
+            total = read_metrics(reply.body.decode())
             resident = resident_mib(replica.pid)
             cells = {
                 "namespaces": int(total("nearfar_index_namespaces")),
@@ -88,13 +93,16 @@ def serve(
                 "bytes a row": (resident - baseline) * MIB / total("nearfar_index_rows"),
             }
             result.record("Replica", f"{number} of {count}", cells)
+        if count == 1:
+            replicas[0].restart()
+            recall_from_each("index loaded from its snapshot", 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.replicas", description=__doc__)
     add = parser.add_argument
     add("--data", type=Path, required=True, metavar="DIR", help="the folder that holds longmemeval-user")
-    add("--namespaces", type=int, default=300, help=f"of {ROWS_EACH} rows each")
+    add("--namespaces", type=int, default=200, help=f"of {ROWS_EACH} rows each")
     given = parser.parse_args()
     if not (given.data / "longmemeval-user").is_dir():
         parser.error("--data should name a folder that holds longmemeval-user; see benchmarks/README.md")

@@ -1,71 +1,52 @@
 """The soak's faults. Each one goes on, or is tried again, until it has been seen to hit."""
 
 import random
-import resource
-import socket
-import socketserver
-import threading
+import re
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import httpx
-import psutil
 
 from benchmarks.measure import family, wait_until
 from benchmarks.soak_load import Ring
-from tests.servers import Postgres, Process, Server
+from tests.hanging_proxy import HangingProxy
+from tests.servers import UNPRIVILEGED, Postgres, Process, Server
 
 PATIENCE_SECONDS = 90
 _ATTEMPTS = 10
 
 
-class Relay(socketserver.ThreadingTCPServer):
-    """Passes connections on to a port. While `flowing` is clear they stay open and nothing moves."""
+class Relay(HangingProxy):  # type: ignore[misc]
+    """Goes on listening after Postgres has refused a connection."""
 
-    daemon_threads = True
-
-    def __init__(self, target: int) -> None:
-        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
-        self.port, self._target = self.server_address[1], target
-        self.flowing = threading.Event()
-        self.flowing.set()
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def finish_request(self, request: object, client_address: object) -> None:
-        assert isinstance(request, socket.socket)
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self._target)) as target:
-            threading.Thread(target=self._pump, args=(target, request), daemon=True).start()
-            self._pump(request, target)
-
-    def _pump(self, source: socket.socket, sink: socket.socket) -> None:
-        with suppress(OSError):
-            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while (data := source.recv(1 << 16)) and self.flowing.wait():
-                sink.sendall(data)
-        self.flowing.wait()
-        with suppress(OSError):
-            sink.shutdown(socket.SHUT_RDWR)
+    def _accept(self) -> None:
+        while self._listener.fileno() != -1:
+            super()._accept()
 
 
 @contextmanager
 def no_room(process: Process) -> Iterator[None]:
     """Every write to a file fails, as on a full disk."""
 
-    def limit(size: int) -> None:
-        with suppress(psutil.NoSuchProcess):
-            for member in family(process.pid):
-                with suppress(psutil.NoSuchProcess):
-                    member.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+    def limit(size: str) -> None:
+        # Only a process's own user may change its limits. A member that has just exited is no matter.
+        user = UNPRIVILEGED if isinstance(process, Postgres) else {}
+        for member in family(process.pid):
+            subprocess.run(
+                ["prlimit", f"--pid={member.pid}", f"--fsize={size}:"], capture_output=True, **user
+            )
 
-    limit(1)
+    limit("1")
+    assert re.search(r"Max file size +1 ", Path(f"/proc/{process.pid}/limits").read_text()), "prlimit failed"
     try:
         yield
     finally:
-        limit(resource.RLIM_INFINITY)
+        limit("unlimited")
 
 
 @dataclass
@@ -134,13 +115,13 @@ class Faults:
         self._await_batch(self.replica)
         try:
             with self._until_one_more("refused", self.replica):
-                self.relay.flowing.clear()
+                self.relay.hang()
             time.sleep(2)
         finally:
-            self.relay.flowing.set()
+            self.relay.mend()
 
     def fill_postgres(self) -> None:
-        with no_room(self.postgres), self._until_one_more("unacknowledged", self.replica):
+        with no_room(self.postgres), self._until_one_more("refused", self.replica):
             pass
         # Postgres shuts down when it cannot write its log, and is started again by its supervisor.
         self.postgres.kill()

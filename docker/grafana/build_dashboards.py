@@ -276,10 +276,13 @@ def service() -> models.Dashboard:
                     {"{{event}}": rate("index_events_total", "event", REPLICAS)},
                 ),
                 lines(
-                    "Rows loaded",
+                    "Loaded",
                     "Behind the proxy, each replica should hold only its share.",
                     "short",
-                    {"{{instance}}": each_replica("index_rows")},
+                    {
+                        "{{instance}} " + what: each_replica(f"index_{what}")
+                        for what in ("rows", "namespaces")
+                    },
                 ),
             ],
             "Resources": [
@@ -300,10 +303,10 @@ def service() -> models.Dashboard:
                     {"{{instance}}": f"rate(process_cpu_seconds_total{{{REPLICAS}}}[$__rate_interval])"},
                 ),
                 lines(
-                    "Namespaces loaded",
-                    "The least recently used are evicted to keep to the budget.",
+                    "Requests in flight",
+                    "Being read, queued or answered. Past the limit, requests are shed.",
                     "short",
-                    {"{{instance}}": each_replica("index_namespaces")},
+                    {"{{instance}}": each_replica("requests_in_flight")},
                 ),
             ],
         },
