@@ -4,6 +4,7 @@ import { byId, counted, element, sized, whole } from "./dom.js";
 
 // Past this many rows the axis is a square root, or the newest would all share one spot.
 const EVEN_ROWS = 200;
+const MOST_IN_A_MARK = 4;
 
 export function showHistory({ total, settings, results, pushedOut }) {
   const bend = total > EVEN_ROWS ? 0.5 : 1;
@@ -37,7 +38,7 @@ export function showHistory({ total, settings, results, pushedOut }) {
     pushedOut.length > 0 && sized(element("div", "cut"), { y: results.at(-1).score / top }),
     ...results.filter((row) => beforePrior(row) > row.score).map(drop),
     ...pushedOut.filter((row) => row.position !== null).map((row) => mark(row, "pushed", "×")),
-    ...results.toReversed().map((row) => mark(row, row.side, `${row.place}`)),
+    ...huddles(results, at).map((rows) => mark(rows[0], rows[0].side, rows.map((row) => row.place).join(", "))),
   );
 
   const ends = ["← oldest", bend < 1 ? "recent rows drawn wider" : " ", "newest →"];
@@ -47,4 +48,16 @@ export function showHistory({ total, settings, results, pushedOut }) {
   );
   const positions = results.map((row) => whole(row.position)).join("; ") || "none";
   byId("history").ariaLabel = `${counted(total, "row")}, the newest ${whole(nearEnd)} near. Results' positions: ${positions}.`;
+}
+
+// Results that would hide each other, as turns of one conversation do, share a mark. The best is drawn last.
+function huddles(results, at) {
+  const hides = (a, b) => a.side === b.side && Math.abs(at(a).x - at(b).x) < 0.015 && Math.abs(at(a).y - at(b).y) < 0.08;
+  const groups = [];
+  for (const row of results) {
+    const group = groups.find((rows) => rows.length < MOST_IN_A_MARK && hides(rows[0], row));
+    if (group) group.push(row);
+    else groups.unshift([row]);
+  }
+  return groups;
 }
