@@ -11,11 +11,13 @@ class HangingProxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._sockets, self._threads = [], []
-        self._cut = threading.Event()
+        self._cut, self._last_bytes = threading.Event(), None
 
-    def hang(self):
-        """Nothing passes on the open connections ever again, not even their closing."""
-        self._cut.set()
+    def hang_after(self, last_bytes):
+        """Once these have passed, nothing does on the open connections ever again, not even their closing."""
+        self._last_bytes = last_bytes
+        assert self._cut.wait(45)
+        self._last_bytes = None
 
     def mend(self):
         """New connections work."""
@@ -33,6 +35,8 @@ class HangingProxy:
     def _pump(self, source, sink, cut):
         with suppress(OSError):
             while (data := source.recv(2**16)) and not cut.is_set():
+                if (last_bytes := self._last_bytes) and last_bytes in data:
+                    cut.set()
                 sink.sendall(data)
             if not cut.is_set():
                 sink.shutdown(socket.SHUT_WR)

@@ -166,16 +166,16 @@ def test_the_connections_to_postgres_hang_under_traffic(durable_postgres, ledger
     with HangingProxy(durable_postgres.port) as proxy:
         url = durable_postgres.create_database().replace(f":{durable_postgres.port}/", f":{proxy.port}/")
         with Server(database_url=url, database_timeout_seconds=1, **OWN_VECTORS) as server:
-            with Traffic(ledger, server), connect({"database_url": url}) as database:
-                ledger.await_writes(1, Traffic.BULK)
-                # The namespace's lock is then left with a session that Postgres believes to be alive.
-                eventually(lambda: is_being_written(database))
-                proxy.hang()
-                ledger.await_refusals(3)
-                assert answers(f"{server.url}/health/live")
-                proxy.mend()
-                ledger.await_writes(2, Traffic.BULK)
-                ledger.await_writes(2, 3)
+            with Traffic(ledger, server):
+                # Each leaves the namespace's lock with a session that Postgres believes to be alive:
+                # one that is idle after its rows, and one that waits for them.
+                for statement in (b"COPY 400", b"COPY memories"):
+                    proxy.hang_after(statement)
+                    ledger.await_refusals(3)
+                    assert answers(f"{server.url}/health/live")
+                    proxy.mend()
+                    ledger.await_writes(1, Traffic.BULK)
+                    ledger.await_writes(1, 3)
             assert set(ledger.outcomes) == {200, 503}
             ledger.check(server)
 

@@ -90,6 +90,7 @@ class Store:
                 yield connection
         except _OUTAGES as error:
             log.warning("%s is unavailable: %s", self.location, _cause(error))
+            self._dialect.recover_from(error)
             raise StoreUnavailableError(
                 "the database is unreachable, busy or full; try again (safe for a write that has an id)"
             ) from None

@@ -23,6 +23,13 @@ POOL_OVERFLOW = 24
 _MIGRATION_LOCK = 0x6E656172666172
 # Fewer rows than this are quicker through INSERT, which needs no extra round trip.
 _COPY_FROM_ROWS = 32
+# Postgres never times out a session that was cut off in the middle of a statement, so it keeps its locks.
+_END_ABANDONED_WRITES = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database()"
+    " AND usename = current_user AND application_name = current_setting('application_name')"
+    " AND backend_xid IS NOT NULL AND state = 'active' AND wait_event_type = 'Client'"
+    " AND query_start < now() - make_interval(secs => :seconds)"
+)
 
 Keys = Sequence[int] | Sequence[str]
 Rows = Sequence[Sequence[Any]]
@@ -37,6 +44,9 @@ class Dialect(Protocol):
 
     def write_turn(self) -> AbstractContextManager[object]:
         """Held around a write transaction."""
+
+    def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
+        """Clears a cause that would not pass by itself."""
 
     def prepare_schema_change(self, connection: sa.Connection) -> None:
         """Makes this transaction the only one that migrates."""
@@ -155,6 +165,11 @@ class Postgres:
     def write_turn(self) -> AbstractContextManager[object]:
         return nullcontext()
 
+    def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
+        if isinstance(getattr(outage, "orig", None), psycopg.errors.LockNotAvailable):
+            with suppress(sa.exc.SQLAlchemyError), self.engine.connect() as connection:
+                connection.execute(_END_ABANDONED_WRITES, {"seconds": 3 * self._timeout})
+
     def prepare_schema_change(self, connection: sa.Connection) -> None:
         encoding = connection.exec_driver_sql("SHOW server_encoding").scalar_one()
         if encoding not in ("UTF8", "SQL_ASCII"):
@@ -263,6 +278,9 @@ class SQLite:
             yield
         finally:
             self._writer.release()
+
+    def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
+        """A lock ends with its process."""
 
     def prepare_schema_change(self, connection: sa.Connection) -> None:
         """A write transaction is already alone."""
