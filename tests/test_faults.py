@@ -168,8 +168,8 @@ def test_the_connections_to_postgres_hang_under_traffic(durable_postgres, ledger
         with Server(database_url=url, database_timeout_seconds=1, **OWN_VECTORS) as server:
             with Traffic(ledger, server):
                 # Each leaves the namespace's lock with a session that Postgres believes to be alive:
-                # one that is idle after its rows, and one that waits for them.
-                for statement in (b"COPY 400", b"COPY memories"):
+                # after a pipeline of inserts, which ends with Sync and Flush, and within a COPY.
+                for statement in (b"S\0\0\0\4H\0\0\0\4", b"COPY memories"):
                     proxy.hang_after(statement)
                     ledger.await_refusals(3)
                     assert answers(f"{server.url}/health/live")

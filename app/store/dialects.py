@@ -23,12 +23,12 @@ POOL_OVERFLOW = 24
 _MIGRATION_LOCK = 0x6E656172666172
 # Fewer rows than this are quicker through INSERT, which needs no extra round trip.
 _COPY_FROM_ROWS = 32
-# Postgres never times out a session that was cut off in the middle of a statement, so it keeps its locks.
+# Postgres never times out a session that was cut off within a COPY or a pipeline, so it keeps its locks.
 _END_ABANDONED_WRITES = sa.text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database()"
     " AND usename = current_user AND application_name = current_setting('application_name')"
-    " AND backend_xid IS NOT NULL AND state = 'active' AND wait_event_type = 'Client'"
-    " AND query_start < now() - make_interval(secs => :seconds)"
+    " AND backend_xid IS NOT NULL AND wait_event_type = 'Client'"
+    " AND state_change < now() - make_interval(secs => :seconds)"
 )
 
 Keys = Sequence[int] | Sequence[str]
