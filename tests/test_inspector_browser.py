@@ -188,6 +188,13 @@ def test_a_late_answer_never_replaces_a_newer_one(sample, http):
     expect(sample.get_by_role("alert")).to_be_hidden()
 
 
+def test_results_on_one_spot_of_a_long_history_share_a_mark(sample, http):
+    notes = [{"content": "I saw a heron." if at < 2 else "Nothing new."} for at in range(250)]
+    http.post("/memories/batch", json={"namespace": "long", "memories": notes})
+    ask(sample, "long", "heron")
+    expect(sample.locator(".plot").get_by_text("1, 2")).to_be_visible()
+
+
 def test_stored_markup_and_odd_names_stay_text(page, server, http, empty):
     markup = '<img src=x onerror="document.title=1"><b>fern</b> &amp;'
     namespace = "<i>a&b=c #1 日本"
