@@ -39,7 +39,8 @@ def draw(path: Path, arms: Sequence[PooledArm], plan: Plan, pooling: Pooling) ->
 def _panel(panel: Any, arms: Sequence[PooledArm], stratum: str, pooling: Pooling) -> dict[str, Any]:
     """Gives the legend's entries."""
     legend, labels = {}, []
-    for at, (name, (swept, members)) in enumerate(_curves(arms).items()):
+    for at, (swept, members) in enumerate(_curves(arms)):
+        name = _without(members[0].name, swept)
         colour = _COLOURS[at % len(_COLOURS)]
         gains, nears = ([arm.strata[each].against_baseline for arm in members] for each in (stratum, "near"))
         xs, ys = [gain.mean for gain in gains], [near.mean for near in nears]
@@ -74,8 +75,8 @@ def _label(panel: Any, labels: list[tuple[float, float, object, str]]) -> None:
             panel.annotate(text, (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8, color=colour)
 
 
-def _curves(arms: Sequence[PooledArm]) -> dict[str, tuple[str | None, list[PooledArm]]]:
-    """A curve is a run of arms that differ in one setting. Gives that setting and the arms, by name."""
+def _curves(arms: Sequence[PooledArm]) -> list[tuple[str | None, list[PooledArm]]]:
+    """A curve is a run of arms that differ in one setting. Gives that setting and the arms."""
     curves: list[tuple[str | None, list[PooledArm]]] = []
     for arm in arms:
         if curves and (last := curves[-1][1][-1]).family == arm.family:
@@ -85,7 +86,7 @@ def _curves(arms: Sequence[PooledArm]) -> dict[str, tuple[str | None, list[Poole
                 curves[-1] = (changed[0], [*members, arm])
                 continue
         curves.append((None, [arm]))
-    return {_without(members[0].name, swept): (swept, members) for swept, members in curves}
+    return curves
 
 
 def _without(name: str, setting: str | None) -> str:
