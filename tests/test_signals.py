@@ -72,6 +72,12 @@ def test_an_answer_gains_from_the_question_before_it(memory):
     assert parts(found, "1")["neighbors"] > 0.05 > parts(found, "3")["neighbors"]
 
 
+def test_a_long_turn_lends_little(memory):
+    essay = "What is your dog called? " + " ".join(f"word{n}" for n in range(200))
+    found = memory(*dialogue(essay, "Biscuit."))("dog called")
+    assert 0 < parts(found, "1")["neighbors"] < 0.02
+
+
 def test_a_turn_gains_from_the_best_of_its_conversation(memory):
     aside = "The seats were dreadful."
     trip = dialogue("We took the night train to Vienna.", "Hm.", aside, speakers=["Ana"])
@@ -143,6 +149,12 @@ def test_pronouns_choose_between_the_user_and_the_assistant(memory):
     assert ids(recall("which camera do I like?")) == ["0", "1"]
     assert parts(recall("which camera did you suggest to me?"), "0")["speaker"] < 0
     assert "speaker" not in parts(recall("how do I choose a camera?"), "1")
+
+
+def test_only_the_voice_asked_for_gains_from_its_neighbours(memory):
+    turns = ("What is your dog called?", "Biscuit. Is that a good name for a dog?", "A fine choice.")
+    found = memory(*dialogue(*turns, speakers=["assistant", "user"]))("what is my dog called")
+    assert parts(found, "1")["neighbors"] > 0 == parts(found, "2")["neighbors"]
 
 
 def test_a_turn_that_tells_something_beats_small_talk(start_embedded):

@@ -57,7 +57,9 @@ _STRONG = 0.75
 _STRONGEST = 0.9
 _LEAST_HEADROOM = 0.05
 _OWN_WORDS = 0.95
+# Both in terms.
 _LONG_QUERY = 40
+_FOCUSED_TURN = 40
 # Only this many of the best rows on each side are compared for age.
 _RIVALS = 16
 _DATED_TURN = (Trait.TURN | Trait.TIME_WORD).value
@@ -142,9 +144,10 @@ def weigh(
     lent: dict[str, Scores] = {}
     tilts: dict[str, Scores] = {}
     if turns := evidence.turns:
-        lent["neighbors"], tilts["neighbors"] = _neighbors(
-            match, asked.shares, evidence.holds, turns, weights
-        )
+        lent["neighbors"], tilts["neighbors"] = _neighbors(match, asked.shares, evidence, turns, weights)
+        if (other_voice := evidence.voices.other_voice) is not None:
+            # Else an assistant's reply would ride on the user's turn that the query is after.
+            lent["neighbors"][other_voice] = tilts["neighbors"][other_voice] = 0
         lent["conversation"] = weights.best_of_conversation * (
             _best_of_conversation(match, far, turns) - match
         )
@@ -184,13 +187,15 @@ def _total(signals: dict[str, Scores]) -> Scores | float:
 
 
 def _neighbors(
-    match: Scores, shares: Scores, holds: Mask, turns: Turns, weights: Weights
+    match: Scores, shares: Scores, evidence: Evidence, turns: Turns, weights: Weights
 ) -> tuple[Scores, Scores]:
     """An answer seldom repeats the words of its question, and the reply to it often names its subject."""
-    follows = turns.before >= 0
+    # A long turn is about many things, and the one beside it takes up few of them.
+    focus = (_FOCUSED_TURN / np.maximum(evidence.length, _FOCUSED_TURN)) ** 2
+    follows, holds = focus[turns.before] * (turns.before >= 0), evidence.holds
     asking = match * (turns.traits & Trait.QUESTION.value)
     lent = weights.question_before * asking[turns.before] * follows
-    lent += weights.reply_after * match[turns.after] * (turns.after >= 0)
+    lent += weights.reply_after * (match * focus)[turns.after] * (turns.after >= 0)
     borrowed = shares @ (holds.take(turns.before, axis=1) > holds)
     return lent, weights.terms_before * borrowed * follows
 
