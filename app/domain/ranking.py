@@ -47,10 +47,10 @@ class Ranking(BaseModel):
     window: Window = 10_000
     reach: Reach = "all"
     far_limit: FarLimit = "all"
-    w: Weight = 0.75
+    w: Weight = 0.8
     fusion: Fusion = "absolute"
-    prior: Prior = "step"
-    depth_exponent: DepthExponent = 0.04
+    prior: Prior = "depth"
+    depth_exponent: DepthExponent = 0.02
     half_life_days: HalfLife = 30.0
     episode_penalty: bool = False
 
