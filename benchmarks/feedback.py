@@ -24,7 +24,7 @@ from benchmarks.wire import Connection, request
 from tests.deployment.prometheus import Prometheus, Viewer
 from tests.servers import Server
 
-WEIGHTS = ("0", "0.5", "0.75", "1")
+WEIGHTS = ("0", "0.5", "0.8", "1")
 WINDOW = 5000
 PANELS = ("Recalls that helped", "Margin of error", "Helped, near", "Helped, far")
 

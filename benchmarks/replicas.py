@@ -3,12 +3,19 @@
 import argparse
 import signal
 import time
-from collections.abc import Sequence
+import timeit
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import psycopg
+from prometheus_client import generate_latest
+from pydantic import SecretStr
 
+from app.main import open_service
+from app.service.sweeper import sweep
+from app.settings import Settings
 from benchmarks.data import Corpus, FreshQueries
 from benchmarks.measure import MIB, Latency, family, resident_mib, send_all
 from benchmarks.results import Result
@@ -49,10 +56,26 @@ def load(corpus: Corpus, names: Sequence[str], postgres: Postgres, url: str, res
             http.send(routed("/memories/batch", name, memories=rows))
         costs = [(now - then) / (len(names) * ROWS_EACH) for now, then in zip(used(), before, strict=True)]
         server.stop()
+        housekeeping(names, Settings(database_url=SecretStr(url), data_dir=server.folder / "data"), result)
         snapshots = sum(path.stat().st_size for path in (server.folder / "data").rglob("*") if path.is_file())
     columns = ("database bytes", "WAL bytes", "service CPU µs", "Postgres CPU µs")
     cells = dict(zip(columns, costs, strict=True)) | {"snapshot bytes": snapshots / (len(names) * ROWS_EACH)}
     result.record("Writing", "a row with its vector", cells)
+
+
+def housekeeping(names: Sequence[str], settings: Settings, result: Result) -> None:
+    """What a replica spends on each namespace that it holds, with no traffic at all."""
+    with open_service(settings, background=False) as service:
+
+        def microseconds(work: Callable[[], object]) -> float:
+            return 1e6 * min(timeit.repeat(work, timer=time.process_time, number=1, repeat=9)) / len(names)
+
+        scrape = partial(generate_latest, service.metrics.registry)
+        empty = microseconds(scrape)
+        for name in names:
+            service.keeper.refresh(name)
+        cells = {"a sweep": microseconds(partial(sweep, service)), "a scrape": microseconds(scrape) - empty}
+    result.record("Housekeeping", "CPU µs a namespace", cells)
 
 
 def serve(
