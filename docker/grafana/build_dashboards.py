@@ -141,7 +141,7 @@ def far_vote() -> models.Dashboard:
                 bars("Helped, far", far_used, "percentunit", helped("far")),
                 bars(
                     "Margin of error",
-                    "Of the share that helped, at 95%. Wait until the gap between two settings exceeds it.",
+                    "Of the share that helped, at 95%. Wait until a lead exceeds both margins together.",
                     "percentunit",
                     margin,
                 ),
