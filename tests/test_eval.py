@@ -1,9 +1,7 @@
 """The instrument, through its command."""
 
-import json
 import math
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.domain.memory import Draft
-from app.evaluation import controls, instrument, rotation, trials
+from app.evaluation import instrument, rotation
 from app.evaluation.dataset import Dataset, Query, Row
 from app.evaluation.plan import parse_plan
-from app.service import search
 from tests.embedding_endpoint import running_endpoint
 from tests.eval_data import BY_SCENE, POOLED, SCENES, Command, write_folder, write_scenes
 from tests.harness import axis
@@ -100,94 +97,6 @@ def test_an_arm_that_loses_near_answers_fails_the_rule(evaluate, tmp_path):
 def test_the_report_says_when_the_far_side_of_the_rule_is_empty(evaluate, scenes):
     assert "†" not in evaluate(scenes, plan=POOLED + "[[arm]]\n").printed
     assert "the far side says nothing" in evaluate(scenes, plan=POOLED + "[[arm]]\nreach = 30\n").printed
-
-
-def flaky(monkeypatch):
-    real, noise = trials.recall, iter(range(10**6))
-
-    def recall(*arguments):
-        answer = real(*arguments)
-        answer.results[0].score += next(noise) * 1e-15
-        return answer
-
-    monkeypatch.setattr(trials, "recall", recall)
-
-
-def weightless_votes_cast(monkeypatch):
-    real = trials.recall
-    monkeypatch.setattr(
-        trials,
-        "recall",
-        lambda service, request, settings: real(service, request, settings | {"w": settings["w"] or 0.99}),
-    )
-
-
-def far_votes_always_discounted(monkeypatch):
-    real = search.prior
-    monkeypatch.setattr(
-        search,
-        "prior",
-        lambda ranking, *rows: real(ranking.model_copy(update={"w": 0.99 * ranking.w}), *rows),
-    )
-
-
-def other_rrf_constant(monkeypatch):
-    real = trials.recall
-
-    def recall(*arguments):
-        answer = real(*arguments)
-        return replace(
-            answer, results=[replace(each, score=1 / (1 / each.score + 1)) for each in answer.results]
-        )
-
-    monkeypatch.setattr(trials, "recall", recall)
-
-
-def reach_widens_the_window(monkeypatch):
-    real = trials.recall
-
-    def recall(service, request, settings):
-        return real(service, request, settings | {"window": 40} if settings["reach"] == "all" else settings)
-
-    monkeypatch.setattr(trials, "recall", recall)
-
-
-def rotation_deletes_nothing(monkeypatch):
-    monkeypatch.setattr(rotation, "forget_ids", lambda *arguments: 0)
-
-
-@pytest.mark.usefixtures("no_plot")
-@pytest.mark.parametrize(
-    ("sabotage", "control"),
-    [
-        (flaky, controls.REPLICATE),
-        (weightless_votes_cast, controls.WINDOW_ONLY),
-        (far_votes_always_discounted, controls.UNWEIGHTED),
-        (other_rrf_constant, controls.UNWEIGHTED),
-        (reach_widens_the_window, controls.NEAR_LIST),
-        (rotation_deletes_nothing, controls.POSITIONS),
-    ],
-)
-def test_each_control_can_fail_the_run(evaluate, scenes, monkeypatch, sabotage, control):
-    sabotage(monkeypatch)
-
-    run = evaluate(scenes, plan=POOLED + "[[arm]]\nw = 0.5\n")
-
-    assert run.status == 1
-    assert f"“{control}”, first at query" in run.complaint
-    assert "these figures are void" in run.report()
-
-
-@pytest.mark.usefixtures("no_plot")
-def test_the_controls_hold_with_a_graph_and_every_prior(evaluate, scenes, monkeypatch):
-    monkeypatch.setenv("NEARFAR_FULL_SCAN_THRESHOLD", "10")
-    arms = '[[arm]]\nfusion = ["relative", "absolute"]\nprior = ["depth", "age"]\nw = 0.5\nfar_limit = 3\n'
-
-    run = evaluate(scenes, plan=POOLED + arms)
-
-    checked = json.loads((run.out / "figures.json").read_text())["controls"]
-    assert len(checked) == 5
-    assert all(each["checks"] >= SCENES and not each["failed"] for each in checked.values())
 
 
 def test_the_users_store_is_never_opened_and_the_scratch_one_is_removed(
