@@ -6,11 +6,13 @@ import sys
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from string import Template
 
 import httpx
 import pytest
+import yaml
 
-from tests.deployment.programs import ROOT, run
+from tests.deployment.programs import ROOT, debian_program, run
 from tests.deployment.prometheus import DASHBOARDS, Prometheus, Viewer, dashboards, panels
 from tests.harness import OWN_VECTORS, vectors
 from tests.servers import Server
@@ -131,3 +133,32 @@ def test_the_margin_of_error_is_that_of_a_share(traffic):
     share = traffic.helped[SETTINGS[0]] / count
     margin = 1.96 * math.sqrt(share * (1 - share) / count)
     assert traffic.viewer.read("Margin of error")[SETTINGS[0]] == pytest.approx(margin)
+
+
+@pytest.mark.parametrize(
+    ("counter", "started", "expected"),
+    [
+        pytest.param("5 5 7 7 9", "1 1 1 1 1", 4, id="steady"),
+        pytest.param("_ _ 7 7 9", "1 1 1 1 1", 9, id="new series"),
+        pytest.param("5 5 stale _ 9", "1 1 stale _ 1", 4, id="failed scrapes"),
+        pytest.param("5 5 6 6 6", "1 1 2 2 2", 6, id="a restart, already past the old count"),
+        pytest.param("5 5 stale _ 6", "1 1 2 2 2", 6, id="a series that returns well after a restart"),
+    ],
+)
+def test_totals_are_exact(tmp_path, counter, started, expected):
+    (panel,) = (panel for panel in panels() if panel["title"] == "Rows pushed out")
+    query = Template(panel["targets"][0]["expr"]).substitute(
+        fusion=".*", w=".*", __range="210s", __interval="1m"
+    )
+    up = " ".join("1" if value.isdigit() else "0" for value in started.split())
+    given = {"nearfar_pushed_out_total": counter, "process_start_time_seconds": started, "up": up}
+    test = {
+        "interval": "1m",
+        "input_series": [
+            {"series": name + '{job="nearfar", instance="a"}', "values": values}
+            for name, values in given.items()
+        ],
+        "promql_expr_test": [{"expr": query, "eval_time": "4m", "exp_samples": [{"value": expected}]}],
+    }
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"tests": [test]}))
+    run(*debian_program("promtool", "prometheus"), "test", "rules", tmp_path / "test.yml")

@@ -30,11 +30,18 @@ def total(name: str, by: str, *matchers: str) -> str:
     """A counter's growth over the dashboard's range, as a whole number.
 
     `increase` extrapolates, and misses what a series counted before its first scrape, which for a short
-    trial of a new `w` is much of it. This adds up the steps; a new or reset series counts in full.
+    trial of a new `w` is much of it. This adds up the steps; a new series, or one of a new process,
+    counts in full.
     """
     counter = series(name, CHOSEN, *matchers)
+    started = 'process_start_time_seconds{job="nearfar"}'
+    same_process = f"{started} == last_over_time({started}[1h] offset $__interval)"
+    # Looks further back only across failed scrapes: otherwise an absent series really was at 0.
+    was_up = 'up{job="nearfar"} offset $__interval == 1'
+    before_gap = f"last_over_time({counter}[1h] offset $__interval) unless on (instance) {was_up}"
+    growth = f"({counter} - ({counter} offset $__interval or ({before_gap}))) >= 0"
     # Adding 0 drops the metric's name, as the subtraction does.
-    step = f"({counter} - last_over_time({counter}[1h] offset $__interval)) >= 0 or {counter} + 0"
+    step = f"({growth} and on (instance) {same_process}) or {counter} + 0"
     return f"sum by ({by}) (sum_over_time(({step})[$__range:$__interval]))"
 
 
