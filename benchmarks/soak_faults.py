@@ -112,10 +112,10 @@ class Faults:
         self.postgres.start()
 
     def hang(self) -> None:
-        self._await_batch(self.replica)
+        """In the middle of a batch, which holds its namespace's lock."""
         try:
             with self._until_one_more("refused", self.replica):
-                self.relay.hang()
+                self.relay.hang_after(b"COPY ")
             time.sleep(2)
         finally:
             self.relay.mend()
