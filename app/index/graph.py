@@ -82,8 +82,9 @@ class Segment:
         short_query, left_out = self.projection.query(query)
         with self._lock.reading():
             try:
-                # hnswlib widens its beam to k.
-                labels, distances = self._graph.knn_query(short_query, min(beam, len(self)), 1)
+                # hnswlib widens its beam to k. Nodes that are being added take places too.
+                k = beam if beam < len(self) else self._graph.get_current_count()
+                labels, distances = self._graph.knn_query(short_query, k, 1)
             except RuntimeError:
                 return None
         cosines = (1 - left_out / 2) - distances[0] / 2
