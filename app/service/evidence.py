@@ -47,18 +47,33 @@ class _Reading:
     length: int
 
 
-def gather(
-    index: NamespaceIndex, question: Question, scope: Scope, near: Listed, far: Listed, count: int
-) -> tuple[Candidates, dict[Arm, Listed], dict[str, Any]]:
-    """Also runs the lexical arm, among near and among far rows. The last item is for `explain`."""
-    rows, query = index.rows, question.request.query
+@dataclass(slots=True)
+class Words:
+    """What the query's text alone finds."""
+
+    reading: _Reading
+    matches: Matches
+    # The lexical arm's list: among near rows and among far rows, and both as one.
+    by_side: list[Listed]
+    lexical: Listed
+
+
+def search_words(index: NamespaceIndex, question: Question, scope: Scope, count: int) -> Words:
     reading = _read(index, question)
-    matches = index.lexical.match(reading.terms, rows)
+    matches = index.lexical.match(reading.terms, index.rows)
     by_side = _lexical_lists(index, matches, scope, reading.cues, count)
     lexical = reduce(Listed.joined, by_side)
     if len(by_side) > 1 or reading.cues:
         lexical = lexical.best(len(lexical.slots))
+    return Words(reading, matches, by_side, lexical)
 
+
+def gather(
+    index: NamespaceIndex, question: Question, scope: Scope, near: Listed, far: Listed, words: Words
+) -> tuple[Candidates, dict[Arm, Listed], dict[str, Any]]:
+    """The candidates, the arms' lists, and what `explain` shows of the query."""
+    rows, query = index.rows, question.request.query
+    reading, matches, by_side, lexical = words.reading, words.matches, words.by_side, words.lexical
     slots = distinct(
         np.concatenate((near.slots, far.slots, lexical.slots, _beside(rows, scope, near, far, *by_side)))
     )
