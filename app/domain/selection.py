@@ -13,6 +13,8 @@ from app.domain.memory import Input
 
 MAX_CONDITIONS = 256
 MAX_PATHS = 32
+# Each of these looks at every distinct string under its path.
+MAX_TEXT_CONDITIONS = 16
 
 _ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$contains", "$exists", "$not")
@@ -55,6 +57,10 @@ def parse_filter(value: object) -> Filter | None:
     found = list(conditions(parsed))
     if len(found) > MAX_CONDITIONS:
         raise ValueError(f"has {len(found)} conditions; the limit is {MAX_CONDITIONS}, so use $in for lists")
+    if sum(isinstance(condition.value, str) for condition in found) > MAX_TEXT_CONDITIONS:
+        raise ValueError(
+            f"has more than {MAX_TEXT_CONDITIONS} orderings or $contains on strings; use fewer, or use $in"
+        )
     if len({condition.path for condition in found}) > MAX_PATHS:
         raise ValueError(f"names more than {MAX_PATHS} different paths; use fewer")
     return parsed
