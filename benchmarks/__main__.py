@@ -9,7 +9,18 @@ from pathlib import Path
 import orjson
 
 from benchmarks.data import Corpus
-from benchmarks.parts import acceptance, busy, calls, churn, interfaces, namespaces, peers, restart, scale, text
+from benchmarks.parts import (
+    acceptance,
+    busy,
+    calls,
+    churn,
+    interfaces,
+    namespaces,
+    peers,
+    restart,
+    scale,
+    text,
+)
 from benchmarks.report import write_report
 from benchmarks.results import Plan, Result
 from benchmarks.systems.peers import BIN, PEERS

@@ -183,5 +183,5 @@ def check_long_text(plan: Plan, result: Result) -> None:
     result.at_most("Long turns that came back altered", altered, 0)
     # Chance would find a few in a hundred. How well they rank is for the evaluation to judge.
     result.at_least(
-        "Share of their questions with evidence in the best 10", fmean(p > 0 for p in points), 0.5
+        "Share of their questions with evidence in the best 10", fmean(p > 0 for p in points), 0.8
     )
