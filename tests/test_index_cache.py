@@ -8,6 +8,8 @@ import numpy as np
 import psycopg
 import pytest
 
+from app.domain.memory import Draft
+from app.service.revision import Incoming
 from app.service.sweeper import COMMITS_KEPT, sweep
 from tests.harness import OWN_VECTORS, Clock, axis, ids, note, vectors
 
@@ -143,3 +145,31 @@ def test_a_namespace_larger_than_the_budget_is_served(start_embedded):
         assert ids(service.recall(vector=[1] * 16_384, limit=1)) == ["m39"]
     assert service.metrics()("nearfar_index_bytes") > 2**20
     assert events(service, "build") <= 1
+
+
+def test_a_retry_is_visible_though_the_first_try_has_not_reached_the_index(start):
+    running = start(**SETTINGS)
+    fill(running)
+    service = running.service
+    with service.keeper.writing() as token:
+        service.scribe.write("default", [Incoming(Draft(id="x", content="zebra", vector=axis(1)))], token)
+        assert running.remember("zebra", id="x", vector=axis(1))["position"] == 0
+        assert "x" in [row["id"] for row in everything(running)]
+
+
+def test_a_sweep_drops_what_another_replica_deleted_from_an_idle_index(start):
+    idle, other = start(**SETTINGS), start(**SETTINGS)
+    for name in ("thinned", "dropped"):
+        fill(idle, namespace=name)
+    other.call("DELETE", "/memories/zebra0", namespace="thinned")
+    other.call("DELETE", "/namespaces/dropped")
+    sweep(idle.service)
+    assert idle.metrics()("nearfar_index_rows") == 29
+
+
+def test_a_string_filter_sees_strings_written_since_its_last_use(start_embedded):
+    running = start_embedded(**SETTINGS)
+    for count, day in enumerate(("2026-03-01", "2026-04-01", "2026-05-01"), 1):
+        running.remember("zebra", vector=axis(1), metadata={"day": day})
+        assert len(everything(running, filter={"day": {"$gte": "2026-04"}})) == count - 1
+        assert len(everything(running, filter={"day": {"$contains": "-01"}})) == count

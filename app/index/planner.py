@@ -156,7 +156,7 @@ def _best_of_each_row(index: NamespaceIndex, listed: Listed) -> Scores:
     if not index.vectors.has_chunked_rows:
         return listed.scores
     slots, scores = listed.take(np.lexsort((listed.scores, listed.slots)))
-    return scores[np.diff(slots, append=-1) != 0]
+    return scores[np.diff(slots, append=-1) != 0]  # type: ignore[no-any-return]
 
 
 def _marked(slots: Slots, start: int, eligible: Mask) -> Mask:

@@ -67,8 +67,6 @@ class Projection(NamedTuple):
         return np.column_stack((kept, np.sqrt(left_out)))
 
     def suits(self, vectors: Vector) -> Mask:
-        if self.is_whole:
-            return np.ones(len(vectors), np.bool_)
         squares = np.square(self.nodes(vectors))
         return squares[:, -1] <= (1 - _LEAST_KEPT) * squares.sum(axis=1)  # type: ignore[no-any-return]
 

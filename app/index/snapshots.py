@@ -70,7 +70,9 @@ class Snapshots:
                 yield _read_manifest(folder)
             except (OSError, UnusableSnapshotError):
                 with self._writer_lock():
-                    shutil.rmtree(folder, ignore_errors=True)
+                    # Unless its first save was under way.
+                    if not _checksums(folder):
+                        shutil.rmtree(folder, ignore_errors=True)
 
     def remove(self, namespace: str) -> None:
         shutil.rmtree(self._folder(namespace), ignore_errors=True)

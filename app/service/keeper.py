@@ -29,6 +29,7 @@ from app.store.writer import new_token
 log = logging.getLogger("nearfar.index")
 
 _LONGEST_WAIT_SECONDS = 60
+_FEW_ROWS = 20_000
 _NO_PATHS: set[str] = set()
 
 
@@ -133,7 +134,9 @@ class Keeper:
     def publish(self, change: Change) -> None:
         """Brings a committed change into the index. If that fails, the next read catches up instead."""
         name = change.head.name
-        if change.head is change.parent:
+        index = self.residents.peek(name)
+        # A retry changes nothing, but it acknowledges the first try, which the index may still lack.
+        if change.head is change.parent and (index is None or index.head.token == change.head.token):
             return
         if change.parent.version == 0 and self.residents.peek(name) is None:
             with suppress(NearfarError), self.turn(name, 0):
@@ -178,6 +181,8 @@ class Keeper:
         index = self.residents.use(name)
         if index is None or not self._advance(reader, index, head):
             self.residents.drop(name)
+            # Freed before its successor is built.
+            del index
             index = self._restore(reader, head) or self._build(reader, head)
             self.residents.admit(index)
             self.changed.add(name)
@@ -191,11 +196,12 @@ class Keeper:
         return index
 
     def _advance(self, reader: Reader, index: NamespaceIndex, head: Head) -> bool:
-        """False when the index is not of this history, or is older than the commits that are kept."""
+        """False when the index is not of this history, or is too far behind."""
         if index.head.token == head.token:
             return True
         touched = reader.touched_between(index.head, head)
-        if touched is None:
+        # Where most rows have moved, catching up would hold them all three times over.
+        if touched is None or len(touched) > max(_FEW_ROWS, index.rows.live // 2):
             return False
         removed, now = set(touched), moments.now()
         edited: list[Delta | None] = []
@@ -223,9 +229,7 @@ class Keeper:
         try:
             index = self.snapshots.load(head, self._model.dimension)
             if not self._advance(reader, index, head):
-                raise UnusableSnapshotError(
-                    "it is of another history, or older than the commits that are kept"
-                )
+                raise UnusableSnapshotError("it is of another history, or too far behind")
         except UnusableSnapshotError as fault:
             log.warning(
                 "rebuilding the index of namespace #%d from the store, not its snapshot: %s", head.id, fault

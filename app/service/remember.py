@@ -1,7 +1,5 @@
 """Storing and correcting memories. A write is durable, and visible to any recall, once it returns."""
 
-from collections.abc import Sequence
-
 from app.domain import moments
 from app.domain.memory import Draft, Patch, Placed
 from app.errors import NotFoundError
@@ -22,11 +20,6 @@ def remember(service: Service, namespace: str, draft: Draft) -> tuple[Placed, bo
 def patch_memory(service: Service, namespace: str, id_: str, patch: Patch) -> Placed:
     with service.keeper.writing() as token:
         return _publish_one(service, service.scribe.patch(namespace, id_, patch, token))
-
-
-def remember_batch(service: Service, namespace: str, drafts: Sequence[Draft]) -> list[str]:
-    """All or nothing, oldest first."""
-    return remember_read(service, lambda: (namespace, [Incoming(draft) for draft in drafts]), bulk=False)[0]
 
 
 def remember_read(service: Service, read: BatchReader, *, bulk: bool) -> tuple[list[str], int]:

@@ -29,9 +29,22 @@ def sweep(service: Service) -> None:
         writer.forget_commits(before=now - COMMITS_KEPT)
     service.store.erase_leftovers()
     _sweep_snapshots(service)
-    for index in service.keeper.residents.all():
+    _sweep_indexes(service, now)
+
+
+def _sweep_indexes(service: Service, now: int) -> None:
+    """Another replica may have deleted what an idle index here still holds."""
+    keeper = service.keeper
+    names = [index.head.name for index in keeper.residents.all()]
+    with service.store.read() as reader:
+        tokens = reader.tokens(names)
+    for name in names:
+        if (index := keeper.residents.peek(name)) is None:
+            continue
+        if tokens.get(name) != index.head.token or index.rows.next_expiry <= now:
+            keeper.refresh(name)
         if erasure_due(index, service.caretaker.policy(index)):
-            service.keeper.changed.add(index.head.name)
+            keeper.changed.add(name)
 
 
 def _sweep_snapshots(service: Service) -> None:
@@ -46,10 +59,7 @@ def _sweep_snapshots(service: Service) -> None:
         elif head.id != manifest.commit["id"]:
             # Of a deleted namespace whose name has been used again.
             keeper.snapshots.remove(name)
-        elif (index := keeper.residents.peek(name)) is not None:
-            if index.head.token != head.token:
-                keeper.refresh(name)
-        elif _erasure_due(service, manifest, head):
+        elif keeper.residents.peek(name) is None and _erasure_due(service, manifest, head):
             keeper.snapshots.remove(name)
 
 

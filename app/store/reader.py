@@ -49,6 +49,12 @@ class Reader:
         row = self.connection.execute(self._sql.head, {"name": name}).first()
         return None if row is None else to_head(row)
 
+    def tokens(self, names: Sequence[str]) -> dict[str, int]:
+        query = sa.select(namespaces.c.name, namespaces.c.token)
+        pages = (names[start : start + PAGE_ROWS] for start in range(0, len(names), PAGE_ROWS))
+        found = (self.connection.execute(query.where(namespaces.c.name.in_(page))) for page in pages)
+        return {name: token for rows in found for name, token in rows}
+
     def heads(self, within: Sequence[Grant], prefix: str, after: str, limit: int) -> list[Head]:
         """In order of name: those after `after` that start with `prefix` and that some grant covers."""
         name = namespaces.c.name

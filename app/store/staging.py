@@ -5,7 +5,7 @@ The schema removes a staged row with its memory, so no writer needs to know of t
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -27,7 +27,7 @@ class Standing(NamedTuple):
     staged_model: str | None
 
 
-def _staged(value: sa.ColumnElement[object]) -> sa.ScalarSelect[object]:
+def _staged(value: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
     """A subquery rather than a join: it is one index probe a row, whatever the planner guesses."""
     own = staged_vectors.c
     same_row = sa.and_(own.namespace_id == memories.c.namespace_id, own.seq == memories.c.seq)

@@ -143,8 +143,9 @@ class _Survey:
             self._skipped += 1
             return
         record = checked.record
-        # One that supersedes another is stored all the same: its history has to expire with it.
-        if record.expires_at is not None and record.expires_at <= self._now and not record.supersedes:
+        # One that may have superseded another is stored all the same: its history has to expire with it.
+        has_history = record.supersedes or checked.restored
+        if record.expires_at is not None and record.expires_at <= self._now and not has_history:
             self._notes.add(line, "has expired, and was skipped")
             self._skipped += 1
             return
