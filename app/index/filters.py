@@ -4,13 +4,14 @@ import json
 import math
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.listed import Mask, Slots
-from app.domain.selection import Condition, Filter, Selection
+from app.domain.selection import MAX_TEXT_CONDITIONS, Condition, Filter, Selection
 from app.index.analysis import label_hash
 from app.index.arrays import with_room
 from app.index.rows import Rows
@@ -64,7 +65,8 @@ class Column:
         # By code; NaN, which no ordering matches, where the value is not a number.
         self._numbers = np.full(1, np.nan)
         self._strings: list[str] = []
-        self._string_codes: list[int] = []
+        self._string_codes: Slots = np.empty(0, np.intp)
+        self._string_tests: dict[tuple[Callable[[str, str], bool], str], Mask] = {}
         self._arrays_holding: dict[Hashable, list[int]] = {}
         self._value_bytes = 0
 
@@ -85,8 +87,9 @@ class Column:
         self._numbers[code] = _as_float(value) if type(value) in (int, float) else np.nan
         self._value_bytes += _BYTES_A_VALUE + len(str(value))
         if isinstance(value, str):
+            self._string_codes = with_room(self._string_codes, len(self._strings) + 1)
+            self._string_codes[len(self._strings)] = code
             self._strings.append(value)
-            self._string_codes.append(code)
         elif isinstance(value, list):
             for element in value:
                 self._arrays_holding.setdefault(_key(element), []).append(code)
@@ -105,13 +108,26 @@ class Column:
         elif condition.operator == "$contains":
             matching[self._arrays_holding.get(_key(value), [])] = True
             if isinstance(value, str):
-                matching[self._string_codes] = [value in text for text in self._strings]
+                matching[self._string_codes[: len(self._strings)]] = self._strings_passing(
+                    operator.contains, value
+                )
         elif isinstance(value, str):
-            compare = _ORDERINGS[condition.operator]
-            matching[self._string_codes] = [compare(text, value) for text in self._strings]
+            matching[self._string_codes[: len(self._strings)]] = self._strings_passing(
+                _ORDERINGS[condition.operator], value
+            )
         else:
             matching = self._compare_numbers(_ORDERINGS[condition.operator], value)
         return matching.take(codes)
+
+    def _strings_passing(self, test: Callable[[str, str], bool], operand: str) -> Mask:
+        """Strings are tested one by one, so recent tests are kept and run only on strings that are new."""
+        known = self._string_tests.get((test, operand), np.empty(0, np.bool_))
+        if len(known) < len(self._strings):
+            fresh = map(test, self._strings[len(known) :], repeat(operand))
+            known = np.concatenate((known, np.fromiter(fresh, np.bool_)))
+            recent = list(self._string_tests.items())[1 - MAX_TEXT_CONDITIONS :]
+            self._string_tests = dict([*recent, ((test, operand), known)])
+        return known
 
     def _compare_numbers(self, compare: Callable[[Any, Any], Any], bound: float) -> Mask:
         numbers = self._numbers[: len(self._values)]
