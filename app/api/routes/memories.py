@@ -20,7 +20,7 @@ from app.api.requests import (
 )
 from app.api.views import json_response, placed_view
 from app.domain.memory import Patch
-from app.errors import InvalidInputError
+from app.errors import ForbiddenError, InvalidInputError
 from app.service import browse, forget, namespaces, remember
 from app.service.parts import Service
 from app.service.revision import not_found
@@ -58,6 +58,9 @@ async def store_memory(request: Request) -> Response:
 )
 async def store_memories(request: Request) -> Response:
     """All or nothing, oldest first."""
+    # The namespace is known only once a worker has parsed the body.
+    if not any(grant.write for grant in access_of(request).grants):
+        raise ForbiddenError("Authorization: this key may only read; use one that may write")
     body = await read_body(request, batch=True)
     read = partial(read_batch, body, access_of(request))
     store = partial(remember.remember_read, service_of(request), read, bulk=len(body) > _BULK_BYTES)

@@ -17,9 +17,10 @@ from app.api.inputs import query_of
 from app.api.lanes import Lane
 from app.api.openapi import documented
 from app.api.requests import InNamespace
+from app.api.shares import calling_key
 from app.api.views import json_response
 from app.domain.fields import DEFAULT_NAMESPACE
-from app.errors import InvalidInputError, TooLargeError, UnavailableError
+from app.errors import InvalidInputError, TooLargeError, TooManyRequestsError, UnavailableError
 from app.service.parts import Service
 from app.service.transfer.exporting import export_to_path
 from app.service.transfer.importing import Import
@@ -41,21 +42,26 @@ class _Transfers:
         self.exports = Lane("export", threads=1, queue=MOST_TRANSFERS)
         self.imports = Lane("import", threads=2, queue=MOST_TRANSFERS)
         self.stopping = threading.Event()
-        self._data_dir, self._open = data_dir, 0
+        self._data_dir = data_dir
+        # The key of each transfer under way.
+        self._open: list[str | None] = []
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        if self._open >= MOST_TRANSFERS:
+        key = calling_key.get()
+        if key is not None and self._open.count(key) >= MOST_TRANSFERS // 2:
+            raise TooManyRequestsError("this key has too many exports and imports under way; wait for one")
+        if len(self._open) >= MOST_TRANSFERS:
             raise UnavailableError(
                 f"{MOST_TRANSFERS} exports and imports are under way; try again when one has ended",
                 retry_after=30,
             )
-        self._open += 1
+        self._open.append(key)
         try:
             with scratch_folder(self._data_dir) as folder:
                 yield folder
         finally:
-            self._open -= 1
+            self._open.remove(key)
 
 
 @asynccontextmanager
