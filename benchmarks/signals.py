@@ -35,9 +35,11 @@ SWITCHED_OFF = {
 }
 
 
-def measure(folder: Path, cache: Path | None, half: int) -> tuple[dict[str, list[Score]], list[str]]:
+def measure(
+    folder: Path, cache: Path | None, half: int, speaker: str | None
+) -> tuple[dict[str, list[Score]], list[str]]:
     """Each variant's scores, and each query's type."""
-    data, setup = read_data(folder), Setup(Ranking(), CUT)
+    data, setup = read_data(folder, speaker=speaker), Setup(Ranking(), CUT)
     scores: dict[str, list[Score]] = {name: [] for name in SWITCHED_OFF}
     types, loaded = [], set()
     with (
@@ -64,9 +66,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="as for `nearfar eval`")
     parser.add_argument("--cache", type=Path, help="as for `nearfar eval`")
+    parser.add_argument("--speaker", help="as for `nearfar eval`")
     parser.add_argument("--half", type=int, choices=(0, 1), default=1, help="0: tuning scenes; 1: confirming")
     arguments = parser.parse_args()
-    scores, types = measure(arguments.data, arguments.cache, arguments.half)
+    scores, types = measure(arguments.data, arguments.cache, arguments.half, arguments.speaker)
 
     print(f"{len(types)} queries. Gains are paired, with their standard errors.\n")
     print("| Off | NDCG@10 | Recall@10 | It adds, NDCG@10 | It adds, recall@10 | Outdated first |")
