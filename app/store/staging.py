@@ -59,7 +59,7 @@ _UNSTAGE = staged_vectors.delete().where(
 
 
 def all_heads(reader: Reader) -> list[Head]:
-    return [to_head(row) for row in reader.connection.execute(sa.select(namespaces).order_by("id"))]
+    return [to_head(row) for row in reader.connection.execute(sa.select(namespaces).order_by("name"))]
 
 
 def standings(reader: Reader, head: Head) -> Iterator[Standing]:
