@@ -4,6 +4,7 @@ A node is a distinct vector, since many equal vectors damage a graph, and it sta
 chunk equal to it. Nodes are never removed or reused: a segment with too many dead ones is built again.
 """
 
+import json
 import secrets
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +22,8 @@ from app.index.projection import Projection
 from app.index.vectors import Halves
 
 M = 16
-EF_CONSTRUCTION = 100
-# hnswlib holds the GIL while it saves, loads or resizes, so this bounds those pauses.
+EF_CONSTRUCTION = 150
+# hnswlib holds the GIL while a graph is copied or resized, so this bounds those pauses.
 SEGMENT_NODES = 250_000
 _GROWTH = 32_768
 
@@ -48,17 +49,17 @@ class Segment:
     def __init__(self, projection: Projection, saved: tuple[Path, Members] | None = None) -> None:
         self._lock = ReadWriteLock()
         self.projection = projection
-        self._graph = hnswlib.Index(space="l2", dim=projection.width)
         self._node_bytes = 4 * projection.width + 8 * M + 120
         # Names this state of the graph, so that a snapshot saves each state once.
         self.revision = secrets.token_hex(8)
         if saved is None:
+            self._graph = hnswlib.Index(space="l2", dim=projection.width)
             self._graph.init_index(0, M=M, ef_construction=EF_CONSTRUCTION)
             nothing = np.empty(0, np.int32)
             self.members = Members(np.zeros(1, np.int32), nothing, np.empty(0, np.uint64), nothing)
         else:
             path, self.members = saved
-            self._graph.load_index(str(path))
+            self._graph = _load(path)
             self.revision = path.stem
 
     def __len__(self) -> int:
@@ -134,7 +135,21 @@ class Segment:
                 self._graph.add_items(vectors[at : at + slice_nodes], labels[at : at + slice_nodes], threads)
 
     def save(self, path: Path) -> None:
-        """Raises OSError where hnswlib would fail silently. Not while nodes are being added."""
-        self._graph.save_index(str(path))
-        if path.stat().st_size != self._graph.index_file_size():
-            raise OSError(f"{path} was cut short; the disk may be full")
+        """Not while nodes are being added.
+
+        hnswlib's `save_index` holds the GIL all the time that it writes, and fails silently. Copying its
+        state takes a sixth as long, and the copy is then written without the GIL.
+        """
+        (state,) = self._graph.__getstate__()
+        arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
+        scalars = {name: value for name, value in state.items() if name not in arrays}
+        with path.open("wb") as file:
+            file.write(json.dumps([scalars, list(arrays)]).encode() + b"\n")
+            for array in arrays.values():
+                np.save(file, array)
+
+
+def _load(path: Path) -> hnswlib.Index:
+    with path.open("rb") as file:
+        scalars, arrays = json.loads(file.readline())
+        return hnswlib.Index(params=scalars | {name: np.load(file) for name in arrays})

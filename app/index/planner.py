@@ -17,7 +17,7 @@ from app.index.vectors import Halves, to_unit
 # Finds about 0.99 of the best 50 in one segment.
 _BEAM = 160
 # Several segments share the beam by their sizes, but each gets at least this much of it.
-_NARROWEST_SHARE = 0.4
+_NARROWEST_SHARE = 0.33
 # A segment this small is quicker to score whole.
 _FEW_ROWS = 1000
 # A segment's answer is trusted when the rows that count lie in this leading share of its beam.
