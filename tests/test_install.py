@@ -90,3 +90,14 @@ def test_make_run_serves_until_it_is_interrupted():
         server.stop()
         assert not answers(f"{server.url}/health/live")
         assert "Traceback" not in server.log()
+
+
+def test_make_says_so_when_python_cannot_get_pip(tmp_path):
+    python = tmp_path / "python"
+    # Like Debian's, which has neither pip nor ensurepip until their packages are installed.
+    python.write_text(f'#!/bin/sh\ntest "$1" != -m && exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    command = ["make", "-f", ROOT / "Makefile", f"PYTHON={python}", "install"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "apt install python3-pip" in done.stderr
