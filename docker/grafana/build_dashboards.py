@@ -3,112 +3,13 @@
 import argparse
 import json
 from pathlib import Path
-from typing import Any
 
-from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
+from panels import SETTING, bars, board, lines, number
+from promql import CHOSEN, REPLICAS, SETTINGS, per, quantile, rate, series, total
 
-SOURCE = models.DataSourceRef(type_val="prometheus", uid="${source}")
-CHOSEN = 'fusion=~"$fusion", w=~"$w"'
-REPLICAS = 'job="nearfar", instance=~"$instance"'
-SETTINGS = "fusion, w"
-SETTING = "{{fusion}}, w {{w}}"
 HELPED = {"any": 'used!="none"', "near": 'used=~"near|both"', "far": 'used=~"far|both"'}
-
-
-def series(name: str, *matchers: str) -> str:
-    return f"nearfar_{name}{{{', '.join(matchers)}}}"
-
-
-def rate(name: str, by: str, *matchers: str) -> str:
-    return f"sum by ({by}) (rate({series(name, *matchers)}[$__rate_interval]))"
-
-
-def total(name: str, by: str, *matchers: str) -> str:
-    """A counter's growth over the dashboard's range, as a whole number.
-
-    `increase` extrapolates, and misses what a series counted before its first scrape, which for a short
-    trial of a new `w` is much of it. This adds up the steps; a new series, or one of a new process,
-    counts in full.
-    """
-    counter = series(name, CHOSEN, *matchers)
-    started = 'process_start_time_seconds{job="nearfar"}'
-    same_process = f"{started} == last_over_time({started}[1h] offset $__interval)"
-    # Looks further back only across failed scrapes: otherwise an absent series really was at 0.
-    was_up = 'up{job="nearfar"} offset $__interval == 1'
-    before_gap = f"last_over_time({counter}[1h] offset $__interval) unless on (instance) {was_up}"
-    growth = f"({counter} - ({counter} offset $__interval or ({before_gap}))) >= 0"
-    # Adding 0 drops the metric's name, as the subtraction does.
-    step = f"({growth} and on (instance) {same_process}) or {counter} + 0"
-    return f"sum by ({by}) (sum_over_time(({step})[$__range:$__interval]))"
-
-
-def per(dividend: str, divisor: str, labels: str = SETTINGS) -> str:
-    return f"{dividend} / on ({labels}) group_left () ({divisor} > 0)"
-
-
-def quantile(share: float, name: str, by: str, *matchers: str) -> str:
-    return f"histogram_quantile({share}, {rate(f'{name}_bucket', f'{by}, le', REPLICAS, *matchers)}) >= 0"
-
-
-def panel(builder: Any, title: str, meaning: str, unit: str, queries: dict[str, str], *, now: bool) -> Any:
-    """`queries` are by their legends."""
-    builder.title(title).description(meaning).unit(unit).min(0).datasource(SOURCE)
-    builder.color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.PALETTE_CLASSIC))
-    for letter, (legend, expression) in zip("ABCD", queries.items(), strict=False):
-        query = prometheus.Dataquery().ref_id(letter).expr(expression).legend_format(legend)
-        builder.with_target(query.instant() if now else query.range())
-    # Fixed, so that `$__interval` does not follow a panel's width and all totals cover the same time.
-    return builder.max_data_points(1000) if now else builder
-
-
-def latest() -> common.ReduceDataOptions:
-    return common.ReduceDataOptions().calcs(["lastNotNull"])
-
-
-def number(title: str, meaning: str, unit: str, query: str) -> Any:
-    builder = stat.Panel().reduce_options(latest()).graph_mode(options.BigValueGraphMode.NONE)
-    return panel(builder.span(6).height(4), title, meaning, unit, {title: query}, now=True)
-
-
-def bars(title: str, meaning: str, unit: str, query: str) -> Any:
-    builder = bargauge.Panel().reduce_options(latest()).orientation(options.VizOrientation.HORIZONTAL)
-    # A lone bar is labelled only if it has a display name.
-    builder.display_mode(options.BarGaugeDisplayMode.BASIC).display_name("${__series.name}")
-    return panel(builder.span(8).height(7), title, meaning, unit, {SETTING: query}, now=True)
-
-
-def lines(title: str, meaning: str, unit: str, queries: dict[str, str]) -> Any:
-    legend = common.VizLegendOptions().show_legend(True).placement(options.LegendPlacement.BOTTOM)
-    builder = timeseries.Panel().legend(legend.display_mode(options.LegendDisplayMode.LIST))
-    return panel(builder.span(8).height(8), title, meaning, unit, queries, now=False)
-
-
-def board(uid: str, title: str, labels: list[str], rows: dict[str, list[Any]]) -> models.Dashboard:
-    builder = dashboard.Dashboard(title).uid(uid).tags(["nearfar"]).refresh("1m").time("now-6h", "now")
-    builder.tooltip(models.DashboardCursorSync.CROSSHAIR)
-    builder.with_variable(dashboard.DatasourceVariable("source").type("prometheus"))
-    for label in labels:
-        builder.with_variable(
-            dashboard.QueryVariable(label)
-            .datasource(SOURCE)
-            .query(f"label_values(nearfar_recalls_total, {label})")
-            .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
-            .current(models.VariableOption(text="All", value="$__all"))
-            .multi(True)
-            .include_all(True)
-            .all_value(".*")
-        )
-    for name, panels in rows.items():
-        builder.with_row(dashboard.Row(name))
-        for each in panels:
-            builder.with_panel(each)
-    built = builder.build()
-    for id_, each in enumerate(built.panels or [], 1):
-        each.id_val = id_
-    return built
 
 
 def far_vote() -> models.Dashboard:
