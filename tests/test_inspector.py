@@ -3,6 +3,7 @@
 import posixpath
 import re
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 
@@ -42,3 +43,10 @@ def test_the_page_needs_no_key_and_refers_to_exactly_the_files_beside_it(locked)
 @pytest.mark.parametrize("name", ["absent.js", "..%2Fguard.py", "%2E%2E", "main.js%00"])
 def test_no_other_file_is_served(locked, name):
     assert "see /docs" in locked.call("GET", f"/inspector/{name}", expect=404)["detail"]
+
+
+@pytest.mark.parametrize("path", ["/inspector", "/inspector/"])
+def test_its_name_leads_to_the_page_under_any_prefix(locked, path):
+    moved = locked.http.get(path, follow_redirects=False)
+    assert moved.is_redirect
+    assert urljoin(f"http://proxy/memory{path}", moved.headers["location"]) == "http://proxy/memory/"

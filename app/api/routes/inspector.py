@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
 
 router = APIRouter(include_in_schema=False)
 
@@ -28,6 +29,13 @@ _HEADERS = {
 @router.api_route("/", methods=["GET", "HEAD"])
 def inspector_page() -> Response:
     return _served(_PAGE)
+
+
+# The page's own addresses are relative, so it is served in one place. These also hold under a proxy's prefix.
+@router.api_route("/inspector", methods=["GET", "HEAD"])
+@router.api_route("/inspector/", methods=["GET", "HEAD"])
+def inspector_by_name(request: Request) -> Response:
+    return RedirectResponse("../" if request.url.path.endswith("/") else "./")
 
 
 @router.api_route("/inspector/{name}", methods=["GET", "HEAD"])
