@@ -17,12 +17,13 @@ from app.commands import (
     reembed,
     remember,
     serve,
+    tune,
 )
 from app.commands.parser import Parser, ShowVersion
 from app.commands.terminal import printable
 from app.errors import NearfarError
 
-_COMMANDS = (serve, remember, recall, forget, namespaces, mcp, keys, export, import_, reembed, eval)
+_COMMANDS = (serve, remember, recall, forget, namespaces, mcp, keys, export, import_, reembed, eval, tune)
 # As a shell reports SIGINT and SIGPIPE.
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
@@ -34,7 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = Parser(prog="nearfar", description="Memory recall for AI agents.")
     parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        title="commands",
+        metavar="COMMAND",
+    )
+    parser.set_defaults(run=lambda _: parser.print_help())
     for command in _COMMANDS:
         command.register(commands)
     arguments = parser.parse_args(argv)
@@ -47,7 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except NearfarError as error:
-        print(f"nearfar: {printable(str(error))}", file=sys.stderr)
+        # An import names several faults, one on each line.
+        for line in str(error).split("\n"):
+            print(f"nearfar: {printable(line)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -1,4 +1,4 @@
-"""Reading `.env`. Other programs share the file, so only the lines that are ours must make sense."""
+"""From the environment and `.env`. Other programs share that file, so only our lines must parse."""
 
 import io
 import json
@@ -11,21 +11,29 @@ from dotenv.parser import Binding, parse_stream
 
 from app.errors import ConfigurationError
 
+PREFIX = "NEARFAR_"
+_FILE = Path(".env")
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
-def read_env_file(path: Path, prefix: str) -> dict[str, str]:
-    """Its variables. A message never quotes a value, which may be a password."""
+def read_variables() -> dict[str, str]:
+    """The `NEARFAR_*` variables, named in upper case. The environment beats `.env`."""
+    variables = {name.upper(): value for name, value in (_read_file(_FILE) | os.environ).items()}
+    return {name: value for name, value in variables.items() if name.startswith(PREFIX)}
+
+
+def _read_file(path: Path) -> dict[str, str]:
+    """A message never quotes a value, which may be a password."""
     values: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(_text(path), newline=None)):
         name, (written, line) = binding.key or "", binding.original
         try:
             if binding.error or binding.value is None or not name.isidentifier():
-                if re.search(rf"(?im)^[^#\n]*\b{prefix}", written):
+                if re.search(rf"(?im)^[^#\n]*\b{PREFIX}", written):
                     raise ValueError("cannot be read; write NAME=value, and close any quote")
-            elif name.upper().startswith(prefix):
+            elif name.upper().startswith(PREFIX):
                 values[name] = _our_value(binding, values | dict(os.environ))
-            elif re.search(rf"(?im)^\s*{prefix}\w+=", binding.value):
+            elif re.search(rf"(?im)^\s*{PREFIX}\w+=", binding.value):
                 raise ValueError(f"{name} runs on over the settings below it; close its quote")
             else:
                 values[name] = binding.value
@@ -63,12 +71,13 @@ def _our_value(binding: Binding, known: Mapping[str, str]) -> str:
         return value
 
     def expand(reference: re.Match[str]) -> str:
-        if (found := known.get(reference[1]) or reference[2]) is None and reference[1] not in known:
+        variable, default = reference.groups()
+        if variable not in known and default is None:
             raise ValueError(
                 f"{name} refers with ${{…}} to a variable that is not set; set it, "
                 "or put the value in single quotes to keep it as it is"
             )
-        return found or ""
+        return known.get(variable) or default or ""
 
     return _REFERENCE.sub(expand, value)
 

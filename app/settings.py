@@ -1,6 +1,5 @@
 """The `NEARFAR_*` settings, from the environment and from `.env`."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,11 +9,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.domain.faults import describe, did_you_mean
 from app.domain.ranking import RANKING_FIELDS, Ranking
-from app.env_file import is_verbatim, read_env_file
+from app.env_file import PREFIX, is_verbatim, read_variables
 from app.errors import ConfigurationError
 
-PREFIX = "NEARFAR_"
-ENV_FILE = Path(".env")
 # Read by clients of a service, or set by Kubernetes for a Service of this name.
 _NOT_OURS = ("NEARFAR_URL", "NEARFAR_API_KEY", "NEARFAR_SERVICE_", "NEARFAR_PORT_")
 
@@ -72,13 +69,12 @@ def load_settings(**given: Any) -> Settings:
     """`given` beats the environment, which beats `.env`. A misspelt name is refused, never ignored."""
     known = {PREFIX + name.upper(): name for name in Settings.model_fields}
     values: dict[str, Any] = {}
-    for variable, value in {**read_env_file(ENV_FILE, PREFIX), **os.environ}.items():
-        variable = variable.upper()
-        if not variable.startswith(PREFIX) or variable.startswith(_NOT_OURS):
+    for variable, value in read_variables().items():
+        if variable.startswith(_NOT_OURS):
             continue
         if variable not in known:
             raise ConfigurationError(f"{variable} is not a setting; {did_you_mean(variable, known)}")
-        if value and value.strip():
+        if value.strip():
             values[known[variable]] = value if is_verbatim(variable) else value.strip()
     try:
         return Settings(**(values | given))

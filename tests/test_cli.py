@@ -56,7 +56,7 @@ def nearfar(server, name, capsys, monkeypatch, tmp_path):
 
     def run(command, *arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        where = ["-n", name] if command in ("remember", "recall", "forget") else []
+        where = ["-n", name] if command in ("remember", "recall", "forget", "tune") else []
         try:
             status = main([command, *where, *arguments])
         except SystemExit as exit_:
@@ -171,6 +171,25 @@ def test_the_servers_env_file_is_followed(nearfar, server, monkeypatch):
     assert "Nothing found" in ran.err
 
 
+def test_the_env_file_is_read_as_the_server_reads_it(nearfar, server, monkeypatch):
+    monkeypatch.delenv("NEARFAR_URL")
+    Path(".env").write_bytes(b"# caf\xe9\nnearfar_port=%d\n" % server.port)
+    assert nearfar("recall", "anything").status == 0
+    Path(".env").write_text(f"NEARFAR_PORT: {server.port}\n")
+    assert ".env, line 1" in nearfar("recall", "anything").err
+
+
+def test_tune_keeps_settings_on_a_namespace_that_exists(nearfar, client, name):
+    assert nearfar("tune", "-w", "0.5").status == 1
+    assert list(client.namespaces(prefix=name)) == []
+    client.update_namespace(timezone="Asia/Tokyo")
+    assert "w 0.5" in nearfar("tune", "-w", "0.5", "--window", "7").out
+    assert client.recall("anything").settings.items() >= {"w": 0.5, "window": 7}.items()
+    assert "window 7" in nearfar("tune").out
+    nearfar("tune", "--reset", "--reach", "all")
+    assert client.get_namespace().settings == {"reach": "all", "timezone": "Asia/Tokyo"}
+
+
 def test_stored_text_cannot_steer_the_terminal(nearfar, name):
     where = ["-n", name + HOSTILE]
     for arguments, lines in [
@@ -213,7 +232,8 @@ def test_a_recall_imports_nothing_heavy(nearfar):
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["0"]
 
 
-def test_help_and_version(nearfar):
+def test_help_and_version(nearfar, capsys):
+    assert (main([]), capsys.readouterr().out) == (0, nearfar("--help").out)
     assert nearfar("--version") == Ran(0, f"nearfar {version('nearfar')}\n", "")
     for command in ("remember", "recall", "forget", "namespaces", "mcp"):
         assert command in nearfar("--help").out

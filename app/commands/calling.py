@@ -2,15 +2,13 @@
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from app.commands import Commands
-from app.errors import ConfigurationError, InvalidInputError, NearfarError
+from app.errors import InvalidInputError, NearfarError
 
 if TYPE_CHECKING:
     from nearfar_client import Client
@@ -84,16 +82,10 @@ def connected(arguments: argparse.Namespace) -> Iterator["Client"]:
 
 
 def _variables() -> dict[str, str]:
-    """The environment over `.env`, as for the server, whose settings module is too slow to import here."""
-    from_file: dict[str, str | None] = {}
-    if Path(".env").is_file():
-        from dotenv import dotenv_values
+    """Those that are not blank. The settings module is too slow to import here."""
+    from app.env_file import read_variables
 
-        try:
-            from_file = dotenv_values(".env", encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise ConfigurationError(".env is not UTF-8 text; save it as UTF-8") from None
-    return {name: text for name, value in (from_file | os.environ).items() if (text := (value or "").strip())}
+    return {name: text for name, value in read_variables().items() if (text := value.strip())}
 
 
 def text_of(arguments: argparse.Namespace, words: list[str], what: str) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from app.commands import Commands
-from app.commands.progress import progress_bar
 from app.errors import InvalidInputError
 
 
@@ -22,18 +21,20 @@ def register(commands: Commands) -> None:
         "moment. It reads the configured database; a server may be running or not.",
     )
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="standard output when absent")
-    parser.add_argument("--namespace", help="only this one; all when absent")
+    parser.add_argument("-n", "--namespace", metavar="NAME", help="only this one; all when absent")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from app.main import open_store
+    from app.progress import progress_callback
+    from app.service.keys import has_live_key
     from app.service.transfer.exporting import export
     from app.settings import load_settings
 
     with open_store(load_settings()) as store:
         try:
-            with _output(arguments.file) as out, progress_bar("Exporting", " memories") as show:
+            with _output(arguments.file) as out, progress_callback("Exporting", "memories") as show:
                 count = export(store, arguments.namespace, out, show)
         except UnicodeEncodeError:
             raise InvalidInputError("--namespace: is not UTF-8 text; use a UTF-8 terminal") from None
@@ -42,7 +43,9 @@ def run(arguments: argparse.Namespace) -> None:
             raise InvalidInputError(
                 f"cannot write to {where}: {error.strerror}; the export is not complete"
             ) from None
-    print(f"Exported {count:,} memories from {store.location}.", file=sys.stderr)
+        print(f"Exported {count:,} memories from {store.location}.", file=sys.stderr)
+        if arguments.namespace is None and has_live_key(store):
+            print("Note: keys are not exported, so a new database needs new ones.", file=sys.stderr)
 
 
 @contextmanager

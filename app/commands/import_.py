@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from app.commands import Commands
-from app.commands.progress import progress_bar
 from app.errors import InvalidInputError
 
 
@@ -21,7 +20,7 @@ def register(commands: Commands) -> None:
     )
     add = parser.add_argument
     add("file", metavar="FILE", help="- for standard input")
-    add("--namespace", help="where the memories go; when absent, where the file says, else `default`")
+    add("-n", "--namespace", metavar="NAME", help="where they go (where the file says, else `default`)")
     add("--timezone", metavar="ZONE", help="of times with no offset, such as Asia/Tokyo; UTC when absent")
     add(
         "--time-format",
@@ -40,6 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from app.domain.faults import describe, quoted
     from app.main import open_service
+    from app.progress import progress_callback
     from app.service.transfer.importing import Import
     from app.service.transfer.options import ImportOptions
     from app.service.transfer.scratch import clear_abandoned, scratch_folder
@@ -53,6 +53,8 @@ def run(arguments: argparse.Namespace) -> None:
     with ExitStack() as stack:
         file = sys.stdin.buffer if arguments.file == "-" else stack.enter_context(_open(arguments.file))
         service = stack.enter_context(open_service(settings, background=False))
+        # Said first, for whoever expects the server at NEARFAR_URL or has forgotten NEARFAR_DATABASE_URL.
+        print(f"Using {service.store.location}.", file=sys.stderr)
         clear_abandoned(settings.data_dir)
         scratch = stack.enter_context(scratch_folder(settings.data_dir))
         source = Path(arguments.file)
@@ -60,9 +62,9 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.file == "-" or not source.is_file():
             with (source := scratch / "input").open("wb") as copy:
                 shutil.copyfileobj(file, copy)
-        checking = stack.enter_context(progress_bar("Checking", "B"))
+        checking = stack.enter_context(progress_callback("Checking", "bytes"))
         storing = stack.enter_context(
-            progress_bar("Comparing" if options.dry_run else "Storing", " memories")
+            progress_callback("Comparing" if options.dry_run else "Storing", "memories")
         )
         report = Import(service, options, indexed=False, checking=checking, storing=storing).run(
             source, scratch

@@ -72,7 +72,11 @@ def create(arguments: argparse.Namespace) -> None:
     with _store() as store:
         key, secret = create_key(store, asked)
     print(secret)
-    print(f"Created key {key.id} in {store.location}. It is not shown again.", file=sys.stderr)
+    print(
+        f"Created key {key.id} in {store.location}. It is not shown again.\n"
+        "Every call needs a key: give it as NEARFAR_API_KEY, or send `Authorization: Bearer <key>`.",
+        file=sys.stderr,
+    )
 
 
 def show(arguments: argparse.Namespace) -> None:

@@ -5,7 +5,7 @@ import sys
 
 from app.commands import Commands
 from app.commands.calling import add_command, connected
-from app.commands.terminal import aligned, print_json
+from app.commands.terminal import aligned, print_json, settings_line
 
 
 def register(commands: Commands) -> None:
@@ -28,8 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
             if arguments.json:
                 print_json(each)
             else:
-                settings = " ".join(f"{name}={value}" for name, value in each.settings.items())
-                rows.append((each.name, str(each.memories), str(each.pending), settings))
+                rows.append((each.name, str(each.memories), str(each.pending), settings_line(each.settings)))
     if rows:
         print(*map(str.rstrip, aligned([("NAME", "MEMORIES", "PENDING", "SETTINGS"), *rows])), sep="\n")
     elif not arguments.json:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from app.commands import Commands
 from app.commands.calling import SELECTION, add_command, add_selection, connected, given, text_of
-from app.commands.terminal import aligned, print_json, printable, wrapped
+from app.commands.ranking import RANKING, add_ranking
+from app.commands.terminal import aligned, print_json, printable, settings_line, wrapped
 
 if TYPE_CHECKING:
     from nearfar_client import Recall, Result
 
-_OPTIONS = ("limit", "min_score", "max_tokens", "as_of", "timezone")
-_RANKING = ("w", "window", "reach", "far_limit", "fusion", "prior", "depth_exponent", "half_life_days")
+_OPTIONS = ("limit", "min_score", "max_tokens", "as_of", "timezone", "explain")
 _LINES_A_MEMORY = 4
 _NARROWEST_TEXT = 40
 _IDS_A_LIST = 5
@@ -34,28 +34,13 @@ def register(commands: Commands) -> None:
     add("--as-of", metavar="TIME", help="what 'last week' and ages count from (now)")
     add("--timezone", metavar="ZONE", help="whose 'yesterday', such as Asia/Tokyo")
     add_selection(parser)
-    add = parser.add_argument_group("ranking, in place of the namespace's or the server's").add_argument
-    add("-w", "--w", type=float, metavar="0..1", help="what a far vote is worth")
-    add("--window", type=int, metavar="N", help="how many of the newest memories are near")
-    add("--reach", type=_count_or_all, metavar="N|all", help="positions searched")
-    add("--far-limit", type=_count_or_all, metavar="N|all", help="most far rows that may vote")
-    add("--fusion", choices=("absolute", "rrf", "relative"))
-    add("--prior", choices=("step", "depth", "age"))
-    add("--depth-exponent", type=float, metavar="X", help="how fast the depth prior falls")
-    add("--half-life-days", type=float, metavar="X", help="of the age prior")
-    add("--episode-penalty", action=argparse.BooleanOptionalAction, help="demote what an episode closed")
+    add_ranking(parser, "ranking, in place of the namespace's or the server's")
     parser.set_defaults(run=run)
-
-
-def _count_or_all(text: str) -> int | str:
-    if text != "all" and not text.isdecimal():
-        raise argparse.ArgumentTypeError("should be a whole number, or all")
-    return text if text == "all" else int(text)
 
 
 def run(arguments: argparse.Namespace) -> None:
     query = text_of(arguments, arguments.query, "a query")
-    options = given(arguments, (*_OPTIONS, *SELECTION, *_RANKING, "episode_penalty", "explain"))
+    options = given(arguments, (*_OPTIONS, *SELECTION, *RANKING))
     with connected(arguments) as client:
         answer = client.recall(query, **options)
     if answer.degraded:
@@ -104,7 +89,7 @@ def _cells(result: "Result") -> tuple[str, ...]:
 def _explanation(answer: "Recall") -> list[str]:
     if (explain := answer.explain) is None:
         return []
-    rows = [("settings", ", ".join(f"{name} {value}" for name, value in answer.settings.items()))]
+    rows = [("settings", settings_line(answer.settings))]
     for arm, listed in explain.lists.items():
         best = [f"{row.id} {row.score:.3g}" for row in listed[:_IDS_A_LIST]]
         more = [f"and {len(listed) - len(best)} more"] * (len(listed) > len(best))

@@ -1,9 +1,7 @@
 """`nearfar reembed`."""
 
 import argparse
-import sys
-from contextlib import ExitStack, closing
-from typing import Any
+from contextlib import closing
 
 from app.commands import Commands
 
@@ -24,29 +22,18 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
     from app.embedding.factory import create_embedder
     from app.main import open_store
+    from app.progress import progress_callback
     from app.service.reembed import reembed
     from app.settings import load_settings
 
     settings = load_settings()
-    with ExitStack() as stack:
-        bar: Any = None
-
-        def show(done: int, total: int) -> None:
-            nonlocal bar
-            if bar is None:
-                # A log gets a line now and then; a terminal, a moving bar.
-                seconds = 0.1 if sys.stderr.isatty() else 10
-                bar = tqdm(desc="Embedding", unit=" memories", initial=done, total=total, mininterval=seconds)
-                stack.callback(bar.close)
-            bar.total = total
-            bar.update(done - bar.n)
-
-        embedder = stack.enter_context(closing(create_embedder(settings)))
-        store = stack.enter_context(open_store(settings))
+    with (
+        closing(create_embedder(settings)) as embedder,
+        open_store(settings) as store,
+        progress_callback("Embedding", "memories") as show,
+    ):
         outcome = reembed(store, embedder, show, replace_supplied=arguments.replace_supplied)
 
     if outcome.old is None:

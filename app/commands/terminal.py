@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # Control characters, line separators, and the marks that reverse the text after them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-GAP = "  "
+_GAP = "  "
 
 
 def printable(text: str) -> str:
@@ -34,7 +34,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     return [
-        "".join(cell + " " * (width - width_of(cell)) + GAP for cell, width in zip(row, widths, strict=True))
+        "".join(cell + " " * (width - width_of(cell)) + _GAP for cell, width in zip(row, widths, strict=True))
         for row in cells
     ]
 
@@ -53,6 +53,10 @@ def wrapped(text: str, width: int, most_lines: int) -> list[str]:
     if text:
         lines[-1] = lines[-1][:-3] + "..."
     return lines
+
+
+def settings_line(settings: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in settings.items())
 
 
 def print_json(answer: "BaseModel") -> None:

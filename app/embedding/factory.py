@@ -3,7 +3,6 @@
 from app.embedding.absent import AbsentEmbedder
 from app.embedding.base import Embedder
 from app.embedding.local import LocalEmbedder
-from app.embedding.model_files import DEFAULT_MODEL
 from app.errors import ConfigurationError
 from app.settings import Settings
 
@@ -21,7 +20,7 @@ def create_embedder(settings: Settings) -> Embedder:
     if settings.embedding_url is None:
         return LocalEmbedder(settings)
     _refuse_unused(settings, "NEARFAR_EMBEDDING_URL", "file", "pooling")
-    if settings.embedding_model == DEFAULT_MODEL and "embedding_model" not in settings.model_fields_set:
+    if "embedding_model" not in settings.model_fields_set:
         raise ConfigurationError(
             "NEARFAR_EMBEDDING_URL needs NEARFAR_EMBEDDING_MODEL; set it to the endpoint's name for the "
             "model, such as text-embedding-3-small or nomic-embed-text"

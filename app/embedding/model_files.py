@@ -80,7 +80,7 @@ def _choose_weights(source: str, names: Collection[str], wanted: str | None) -> 
     if not found:
         raise ConfigurationError(
             f"NEARFAR_EMBEDDING_MODEL: {source} holds no .onnx file; choose a model that has one, or export "
-            "this one to ONNX and give the folder (see docs/models.md)"
+            "this one to ONNX and give the folder (see docs/settings.md)"
         )
     if TOKENIZER not in names:
         raise ConfigurationError(

@@ -99,6 +99,7 @@ class Imported(Answer):
     kept: int
     replaced: int
     skipped: int
+    moved: int
     namespaces: list[str]
     notes: list[str]
 
