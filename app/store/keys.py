@@ -34,8 +34,7 @@ def add_key(writer: Writer, key: Key) -> None:
     """One that is already there is left as it is, revoked or not."""
     row = {"id": key.id, "digest": key.digest, "name": key.name, "admin": key.admin}
     grants = orjson.dumps(key.grants).decode()
-    insert = writer._dialect.insert_if_absent(api_keys)
-    writer.connection.execute(insert, row | {"grants": grants, "created_at": key.created_at})
+    writer.insert_if_absent(api_keys, row | {"grants": grants, "created_at": key.created_at})
 
 
 def mark_revoked(writer: Writer, id_: str, now: int) -> bool:

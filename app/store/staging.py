@@ -15,7 +15,7 @@ from app.store.reader import Reader
 from app.store.records import from_embedded, to_head
 from app.store.statements import IN_RANGE, NAMESPACE
 from app.store.tables import embedding_model, memories, namespaces, staged_vectors
-from app.store.writer import Writer, new_token
+from app.store.writer import Writer, all_ranges, new_token
 
 # No one statement may outlast the connection's time-out.
 _ROWS_A_STATEMENT = 500
@@ -64,7 +64,7 @@ def all_heads(reader: Reader) -> list[Head]:
 
 def standings(reader: Reader, head: Head) -> Iterator[Standing]:
     """Of every row, history included."""
-    for some in _ranges(head):
+    for some in all_ranges(head, _ROWS_A_STATEMENT):
         yield from (Standing(*row) for row in reader.connection.execute(_STANDINGS, some).all())
 
 
@@ -81,7 +81,9 @@ def stage(writer: Writer, head: Head, model: ModelIdentity, rows: Sequence[tuple
 
 
 def unstage(writer: Writer, head: Head) -> int:
-    return sum(writer.connection.execute(_UNSTAGE, some).rowcount for some in _ranges(head))
+    return sum(
+        writer.connection.execute(_UNSTAGE, some).rowcount for some in all_ranges(head, _ROWS_A_STATEMENT)
+    )
 
 
 def lock_every_namespace(writer: Writer) -> list[Head]:
@@ -96,15 +98,10 @@ def promote(writer: Writer, heads: Sequence[Head], model: ModelIdentity) -> None
     Each head moves with no entry among the commits, so every index finds itself of another history.
     """
     for head in heads:
-        for some in _ranges(head):
+        for some in all_ranges(head, _ROWS_A_STATEMENT):
             writer.connection.execute(_PROMOTE, some)
         unstage(writer, head)
         version = head.version + 1
         moved = {"version": version, "last_edit": version, "token": new_token(), "model": model.name}
         writer.connection.execute(namespaces.update().where(namespaces.c.id == head.id), moved)
     writer.connection.execute(embedding_model.update(), asdict(model))
-
-
-def _ranges(head: Head) -> Iterator[dict[str, int]]:
-    for after in range(0, head.last_seq, _ROWS_A_STATEMENT):
-        yield {"namespace": head.id, "after": after, "last": after + _ROWS_A_STATEMENT}

@@ -45,8 +45,9 @@ namespaces = Table(
 )
 
 # Postgres guesses that a new namespace holds one row, and would then scan it whole through any index that
-# leads with `namespace_id`. Keying ids by this expression leaves each look-up exactly one usable index.
+# leads with `namespace_id`. An expression of its own for each index leaves a look-up only one to use.
 ID_INDEX_NAMESPACE = "(namespace_id + 0)"
+TIME_INDEX_NAMESPACE = "(namespace_id * 1)"
 _EXPIRES = text("expires_at IS NOT NULL")
 _SUPERSEDED = text("superseded_by IS NOT NULL")
 
@@ -75,6 +76,7 @@ memories = Table(
     # Little-endian float32, one chunk after another, exactly as sent or embedded.
     Column("vectors", LargeBinary, nullable=False),
     Index("memories_by_id", text(ID_INDEX_NAMESPACE), "id", unique=True),
+    Index("memories_by_time", text(TIME_INDEX_NAMESPACE), "timestamp", "seq"),
     Index(
         "memories_expiring", "namespace_id", "expires_at", postgresql_where=_EXPIRES, sqlite_where=_EXPIRES
     ),

@@ -1,8 +1,9 @@
 """Writing, inside one transaction. Whoever changes a namespace locks its row first and commits a new head."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -12,21 +13,43 @@ from app.domain.memory import Memory
 from app.domain.namespace import Head, NamespaceSettings
 from app.store.reader import Reader
 from app.store.records import from_memory, to_head
-from app.store.statements import PAGE_ROWS
+from app.store.statements import IN_RANGE
 from app.store.tables import commits, embedding_model, memories, namespaces
 
-# No one statement may outlast the connection's time-out, however much is deleted.
-_DELETE_ROWS = 5000
+# No one statement may outlast the connection's time-out, however many rows a call changes.
+_ROWS_A_STATEMENT = 2000
+_SHIFT = memories.update().where(IN_RANGE).values(seq=memories.c.seq + sa.bindparam("by"))
 
 
 def new_token() -> int:
     return secrets.randbits(63)
 
 
+def all_ranges(head: Head, rows: int) -> Iterator[dict[str, int]]:
+    """The whole namespace as parameters of `IN_RANGE`, each for at most this many rows."""
+    for after in range(0, head.last_seq, rows):
+        yield {"namespace": head.id, "after": after, "last": after + rows}
+
+
+def _runs(head: Head, seqs: Sequence[int]) -> Iterator[list[dict[str, int]]]:
+    """Parameters of `IN_RANGE` for each run of consecutive numbers, in order, a statement's worth at once."""
+    for start in range(0, len(seqs), _ROWS_A_STATEMENT):
+        some = np.array(seqs[start : start + _ROWS_A_STATEMENT], np.int64)
+        breaks = np.flatnonzero(np.diff(some) != 1)
+        firsts, lasts = some[np.append(0, breaks + 1)].tolist(), some[np.append(breaks, -1)].tolist()
+        yield [
+            {"namespace": head.id, "after": first - 1, "last": last}
+            for first, last in zip(firsts, lasts, strict=True)
+        ]
+
+
 class Writer(Reader):
+    def insert_if_absent(self, table: sa.Table, row: dict[str, Any]) -> None:
+        self.connection.execute(self._dialect.insert_if_absent(table), row)
+
     def adopt_model(self, model: ModelIdentity) -> None:
         """Records the model unless the database already has one."""
-        self.connection.execute(self._dialect.insert_if_absent(embedding_model), {"id": 1, **asdict(model)})
+        self.insert_if_absent(embedding_model, {"id": 1, **asdict(model)})
 
     def lock(self, name: str) -> Head | None:
         row = self.connection.execute(self._sql.lock_head, {"name": name}).first()
@@ -43,7 +66,7 @@ class Writer(Reader):
             counters = dict.fromkeys(("version", "last_seq", "last_edit", "current_rows"), 0)
             row = {"name": name, "token": new_token(), "model": model.name, "settings": "{}", **counters}
             # Never a counter: after a delete or a restore, a stale index would read its id's next owner.
-            self.connection.execute(self._dialect.insert_if_absent(namespaces), row | {"id": new_token()})
+            self.insert_if_absent(namespaces, row | {"id": new_token()})
         return head
 
     def insert(self, head: Head, rows: Sequence[Memory]) -> None:
@@ -51,23 +74,17 @@ class Writer(Reader):
             self._dialect.insert_many(self.connection, memories, [from_memory(head.id, row) for row in rows])
 
     def delete(self, head: Head, seqs: Sequence[int]) -> None:
-        ordered = np.sort(np.array(seqs, np.int64))
-        for start in range(0, len(ordered), _DELETE_ROWS):
-            some = ordered[start : start + _DELETE_ROWS]
-            runs = np.flatnonzero(np.diff(some) != 1)
-            firsts, lasts = some[np.append(0, runs + 1)].tolist(), some[np.append(runs, -1)].tolist()
-            ranges = [
-                {"namespace": head.id, "after": first - 1, "last": last}
-                for first, last in zip(firsts, lasts, strict=True)
-            ]
+        for ranges in _runs(head, sorted(seqs)):
             self.connection.execute(self._sql.delete_range, ranges)
 
     def move_to_end(self, head: Head, seqs: Sequence[int]) -> None:
         """Gives these rows the next numbers of the sequence, in this order."""
-        for start in range(0, len(seqs), PAGE_ROWS):
-            numbered = enumerate(seqs[start : start + PAGE_ROWS], head.last_seq + start + 1)
-            moves = [{"namespace": head.id, "old": old, "new": new} for new, old in numbered]
-            self.connection.execute(self._sql.renumber, moves)
+        taken = head.last_seq
+        for ranges in _runs(head, seqs):
+            for run in ranges:
+                run["by"] = taken - run["after"]
+                taken += run["last"] - run["after"]
+            self.connection.execute(_SHIFT, ranges)
 
     def commit(
         self,
@@ -98,8 +115,7 @@ class Writer(Reader):
         return replace(parent, settings=settings, **moved)  # type: ignore[arg-type]
 
     def drop_namespace(self, head: Head) -> None:
-        for after in range(0, head.last_seq, _DELETE_ROWS):
-            some = {"namespace": head.id, "after": after, "last": after + _DELETE_ROWS}
+        for some in all_ranges(head, _ROWS_A_STATEMENT):
             self.connection.execute(self._sql.delete_range, some)
         self.connection.execute(commits.delete().where(commits.c.namespace_id == head.id))
         self.connection.execute(namespaces.delete().where(namespaces.c.id == head.id))
