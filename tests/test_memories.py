@@ -4,11 +4,14 @@ import base64
 import time
 from urllib.parse import quote
 
+import httpx
 import numpy as np
 import pytest
 
 from app.service.sweeper import sweep
 from tests.harness import OWN_VECTORS, Clock, at_angle, axis, ids, note
+from tests.servers import Server
+from tests.transfer import export
 
 DAY = 86_400
 FULL = {
@@ -51,7 +54,7 @@ def test_a_memory_comes_back_exactly_as_stored(service):
 
 
 @pytest.mark.parametrize(
-    "name", ["a/b/", "/a", "100%?x#y", "京都 😀", "two\nlines", "batch", '"\\{a,b}', "NULL"]
+    "name", ["a/b/", "/a", "100%?x#y", "京都 😀", "two\nlines", "batch", "get", '"\\{a,b}', "NULL"]
 )
 def test_any_name_works_as_an_id_and_as_a_namespace(service, name):
     post(service, note(name, namespace=name))
@@ -120,6 +123,38 @@ def test_a_retry_changes_nothing(service, clock):
     assert service.load(batch) == ["a", "b", "c"]
     assert post(service, batch[2], 200) == before[1]
     assert service.listed() == before
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        [note("a", "first"), note("b"), note("a", "second")],
+        [note("a", "second"), note("a", "first"), note("a", "second")],
+        [note("a", "first"), note("b", supersedes="a"), note("a", "second")],
+        [note("a", "first"), note("a", "second"), note("b", supersedes="a")],
+    ],
+)
+def test_a_retry_changes_nothing_when_the_batch_holds_an_id_twice(service, clock, batch):
+    stored_ids = service.load(batch)
+    post(service, note("later"))
+    before = export(service)
+    clock.seconds += 5
+    assert service.load(batch) == stored_ids
+    assert export(service) == before
+    assert service.call("GET", "/memories/a")["content"] == "second"
+
+
+def test_many_memories_are_read_in_the_order_asked(service, clock):
+    brief = note("brief", supersedes="gone", expires_at=clock.seconds + 1)
+    service.load([note("old"), note("new", supersedes="old"), note("gone"), brief, note("last")])
+    clock.seconds += 1
+    asked = {"ids": ["last", "missing", "old", "gone", "brief", "new", "last"]}
+    assert service.call("POST", "/memories/get", asked)["memories"] == [
+        service.call("GET", f"/memories/{id_}") for id_ in ("last", "old", "new")
+    ]
+    for nothing in ({"ids": []}, asked | {"namespace": "missing"}):
+        assert service.call("POST", "/memories/get", nothing) == {"memories": []}
+    assert service.call("POST", "/memories/get", {"ids": ["a"] * 501}, expect=422)["detail"].startswith("ids")
 
 
 def test_only_new_content_makes_a_memory_the_newest(service):
@@ -288,3 +323,18 @@ def test_a_default_lifetime_spares_pins_and_earlier_rows_and_is_not_renewed_by_a
     assert order(service) == ["rewritten", "unpinned", "pinned later", "pinned", "own", "earlier"]
     clock.seconds += DAY
     assert order(service) == ["pinned later", "pinned", "own", "earlier"]
+
+
+def test_an_escape_in_a_name_is_decoded_once(store_settings):
+    """On a real server, since the test client decodes a path twice."""
+    names = ["a/b", "a%2Fb", "a%252Fb", "a+b", "a b", "a%20b"]
+    with Server(**OWN_VECTORS, **store_settings) as server, httpx.Client(base_url=server.url) as http:
+        for name in names:
+            assert http.post("/memories", json=note(name, name, namespace=name)).status_code == 201
+        for name in names:
+            path, within = quote(name, safe=""), {"namespace": name}
+            assert http.get(f"/namespaces/{path}").json()["name"] == name
+            assert http.get(f"/memories/{path}", params=within).json()["content"] == name
+            assert http.patch(f"/memories/{path}", params=within, json={"pinned": True}).json()["id"] == name
+            assert http.delete(f"/memories/{path}", params=within).status_code == 204
+            assert http.delete(f"/namespaces/{path}").status_code == 204

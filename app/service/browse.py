@@ -1,5 +1,6 @@
 """Reading memories by id and in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,27 +31,42 @@ def _positions(index: NamespaceIndex, slots: Slots) -> dict[int, int | None]:
 
 
 def get_memory(service: Service, namespace: str, id_: str, *, history: bool = False) -> Placed:
-    """A superseded memory can still be read; it has no position."""
+    if not (found := get_memories(service, namespace, [id_], history=history)):
+        raise not_found(namespace, id_)
+    return found[0]
+
+
+def get_memories(
+    service: Service, namespace: str, ids: Sequence[str], *, history: bool = False
+) -> list[Placed]:
+    """Those that exist, once each and in this order. A superseded one is among them, with no position."""
 
     def plan(index: NamespaceIndex, seqs: list[int]) -> _Positions:
-        return _Positions(
-            dict.fromkeys(seqs) | _positions(index, index.rows.slots_of(np.array(seqs, np.int64)))
-        )
+        slots = index.rows.slots_of(np.array(seqs, np.int64))
+        return _Positions(dict.fromkeys(seqs) | _positions(index, slots))
 
-    read = service.keeper.read(namespace, plan, ids=[id_])
-    if read is None or not read.rows:
-        raise not_found(namespace, id_)
-    [memory] = read.rows.values()
-    placed = Placed(memory, read.planned.by_seq[memory.seq])
-    if memory.expired(moments.now()) or (placed.position is None and memory.superseded_by is None):
-        raise not_found(namespace, id_)
-    if history or memory.superseded_by:
+    distinct = list(dict.fromkeys(ids))
+    if (read := service.keeper.read(namespace, plan, ids=distinct)) is None:
+        return []
+    now, positions = moments.now(), read.planned.by_seq
+    found = {
+        row.id: Placed(row, positions[seq])
+        for seq, row in read.rows.items()
+        if not row.expired(now) and (positions[seq] is not None or row.superseded_by)
+    }
+    superseded = [placed.memory for placed in found.values() if placed.memory.superseded_by]
+    if history or superseded:
         with service.store.snapshot() as reader:
-            if lapsed(reader, read.head, [memory], moments.now()):
-                raise not_found(namespace, id_)
+            for row in lapsed(reader, read.head, superseded, now):
+                found.pop(row.id, None)
             if history:
-                placed.history = histories(reader, read.head, [id_])[id_]
-    return placed
+                for id_, older in histories(reader, read.head, list(found)).items():
+                    found[id_].history = older
+    return [found[id_] for id_ in distinct if id_ in found]
+
+
+def bad_cursor() -> InvalidInputError:
+    return InvalidInputError("cursor: is not one that this call gave; send the last page's next_cursor")
 
 
 def list_memories(
@@ -64,7 +80,7 @@ def list_memories(
 ) -> tuple[list[Placed], str | None]:
     """Newest first, and the cursor of the next page if there is one."""
     if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
-        raise InvalidInputError("cursor: is not one that this call gave; send the last page's next_cursor")
+        raise bad_cursor()
 
     def plan(index: NamespaceIndex, _: list[int]) -> _Positions:
         rows = index.rows

@@ -8,33 +8,21 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from functools import cache, partial
+from functools import cache
 from typing import TypeVar
 
 from app.errors import UnavailableError
-from app.index.delta import Change
 from app.logs import request_id
-from app.service.revision import Incoming
 from app.service.scribe import Scribe
-
-# Gives the namespace and its batch. It must pickle: a `partial` of a module's function does.
-BatchReader = Callable[[], tuple[str, Sequence[Incoming]]]
 
 T = TypeVar("T")
 
+# A body larger than this is worth handing to another process.
+BULK_BYTES = 128 * 1024
 _WORKERS = 2
 _IDLE_SECONDS = 15
-
-
-def write_batch(scribe: Scribe, read: BatchReader, token: int) -> tuple[list[str], int, Change | None]:
-    """The ids, how many of them were new, and the change if there were any."""
-    namespace, batch = read()
-    if not batch:
-        return [], 0, None
-    written = scribe.write(namespace, batch, token)
-    return [memory.id for memory in written.memories], sum(written.created), written.change
 
 
 class BulkWriters:
@@ -46,9 +34,6 @@ class BulkWriters:
         self._pool: ProcessPoolExecutor | None = None
         self._running = 0
         self._last_used = 0.0
-
-    def write(self, read: BatchReader, token: int) -> tuple[list[str], int, Change | None]:
-        return self.run(partial(write_batch, read=read, token=token))
 
     def run(self, work: Callable[[Scribe], T]) -> T:
         """`work` must pickle, and so must what it returns."""

@@ -1,8 +1,10 @@
 """Deleting memories. Text, metadata and vectors leave the rows at once, with the memory's history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from app.domain import moments
+from app.domain.memory import Memory
 from app.domain.namespace import Head
 from app.domain.selection import Selection
 from app.errors import InvalidInputError
@@ -10,16 +12,25 @@ from app.index.delta import Change
 from app.index.filters import selected
 from app.index.namespace import matching
 from app.service.history import lapsed, with_history
+from app.service.keeper import Keeper
 from app.service.parts import Service
-from app.store.reader import Link
+from app.store.reader import Link, Reader
 from app.store.writer import Writer
 
 _EXPIRED_AT_A_TIME = 20_000
 
 
+class _Forgotten(NamedTuple):
+    # The chosen rows that had not expired.
+    found: int
+    # All the rows that went, history included.
+    erased: int
+
+
 def forget_ids(service: Service, namespace: str, ids: Sequence[str], *, dry_run: bool = False) -> int:
     """How many of them there were."""
-    return _forget(service, namespace, lambda writer, head: writer.links(head, "id", list(set(ids))), dry_run)
+    distinct = list(set(ids))
+    return _forget(service, namespace, lambda writer, head: writer.links(head, "id", distinct), dry_run).found
 
 
 def forget_selected(service: Service, namespace: str, selection: Selection, *, dry_run: bool = False) -> int:
@@ -29,50 +40,67 @@ def forget_selected(service: Service, namespace: str, selection: Selection, *, d
             "filter: has no condition, so it would match everything; add one, or delete the namespace"
         )
     keeper, paths = service.keeper, selection.paths()
-    # Loading the index and the filter's columns may be slow, so it is done before other writers must wait.
+    # What may be slow is done before other writers must wait: loading the index, and reading the history.
     keeper.refresh(namespace, paths)
+    with service.store.snapshot() as reader:
+        if (searched := reader.head(namespace)) is None:
+            return 0
+        superseded = _matching_history(selection, reader.history_pages(searched))
 
     def choose(writer: Writer, head: Head) -> list[Link]:
-        seqs = None
-        with keeper.turn(namespace):
-            while seqs is None and (index := keeper.catch_up(writer, namespace, paths)) is not None:
-                with index.lock.reading():
-                    if not index.lacks(paths):
-                        seqs = index.rows.seq[
-                            selected(selection, index.rows, index.columns).nonzero()[0]
-                        ].tolist()
-        superseded = [row.seq for page in writer.history_pages(head) for row in matching(selection, page)]
-        return writer.links(head, "seq", (seqs or []) + superseded)
+        changed = _changed_since(writer, searched, head)
+        if changed is None:
+            history = _matching_history(selection, writer.history_pages(head))
+        else:
+            history = superseded.difference(changed)
+            history |= _matching_history(selection, writer.pages_of(head, changed))
+        return writer.links(head, "seq", [*_matching_live(keeper, writer, head, selection), *history])
 
-    return _forget(service, namespace, choose, dry_run)
+    return _forget(service, namespace, choose, dry_run).found
+
+
+def _matching_live(keeper: Keeper, writer: Writer, head: Head, selection: Selection) -> list[int]:
+    paths = selection.paths()
+    with keeper.turn(head.name):
+        while (index := keeper.catch_up(writer, head.name, paths)) is not None:
+            with index.lock.reading():
+                # Only a compaction since the catch-up can have dropped the filter's columns.
+                if not index.lacks(paths):
+                    slots = selected(selection, index.rows, index.columns).nonzero()[0]
+                    return list(index.rows.seq[slots].tolist())
+    return []
+
+
+def _matching_history(selection: Selection, pages: Iterable[list[Memory]]) -> set[int]:
+    return {row.seq for page in pages if page for row in matching(selection, page) if row.superseded_by}
+
+
+def _changed_since(reader: Reader, old: Head, new: Head) -> list[int] | None:
+    """The `seq` of each row edited, removed or added. None when `new` is of another history."""
+    touched = [] if old.token == new.token else reader.touched_between(old, new)
+    return None if touched is None else [*touched, *range(old.last_seq + 1, new.last_seq + 1)]
 
 
 def forget_expired(service: Service, namespace: str) -> None:
-    chosen = _EXPIRED_AT_A_TIME
-
     def choose(writer: Writer, head: Head) -> list[Link]:
-        nonlocal chosen
-        seqs = writer.expired_seqs(head, moments.now(), _EXPIRED_AT_A_TIME)
-        chosen = len(seqs)
-        return writer.links(head, "seq", seqs)
+        return writer.links(head, "seq", writer.expired_seqs(head, moments.now(), _EXPIRED_AT_A_TIME))
 
-    while chosen == _EXPIRED_AT_A_TIME:
-        chosen = 0
-        _forget(service, namespace, choose, dry_run=False)
+    erased = _EXPIRED_AT_A_TIME
+    while erased >= _EXPIRED_AT_A_TIME:
+        erased = _forget(service, namespace, choose).erased
 
 
 def _forget(
-    service: Service, namespace: str, choose: Callable[[Writer, Head], list[Link]], dry_run: bool
-) -> int:
-    """Counts the chosen rows that had not expired."""
+    service: Service, namespace: str, choose: Callable[[Writer, Head], list[Link]], dry_run: bool = False
+) -> _Forgotten:
     with service.store.write() as writer:
         head, now = writer.lock(namespace), moments.now()
         if head is None:
-            return 0
+            return _Forgotten(0, 0)
         chosen = choose(writer, head)
         count = len(set(chosen).difference(lapsed(writer, head, chosen, now)))
         if dry_run or not chosen:
-            return count
+            return _Forgotten(count, 0)
         erased = with_history(writer, head, chosen)
         seqs = [row.seq for row in erased]
         writer.delete(head, seqs)
@@ -81,4 +109,4 @@ def _forget(
         )
     service.keeper.publish(Change(head, moved, removed=seqs))
     service.metrics.rows_deleted.inc(len(seqs))
-    return count
+    return _Forgotten(count, len(seqs))

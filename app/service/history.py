@@ -28,6 +28,9 @@ def lapsed(reader: Reader, head: Head, rows: Sequence[Link | Memory], now: int) 
     """What expiry has taken from these rows' chains, swept or not: a memory takes its history with it."""
     chain = {row.id: Link(row.seq, row.id, row.superseded_by, row.expires_at) for row in rows}
     frontier = list(chain.values())
+    # The sweep seldom leaves an expired row to find, and a long chain costs a query for each link.
+    if any(row.superseded_by for row in frontier) and not reader.expired_seqs(head, now, 1):
+        return []
     while later := {row.superseded_by for row in frontier if row.superseded_by} - chain.keys():
         frontier = reader.links(head, "id", list(later))
         chain |= {row.id: row for row in frontier}

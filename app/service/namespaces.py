@@ -10,10 +10,11 @@ from app.domain import moments
 from app.domain.access import Access
 from app.domain.faults import quoted
 from app.domain.namespace import Head, NamespaceSettings
-from app.errors import InvalidInputError, NotFoundError
+from app.errors import NotFoundError
 from app.index.delta import Change
 from app.index.namespace import NamespaceIndex
 from app.index.upkeep import pending
+from app.service.browse import bad_cursor
 from app.service.parts import Service
 from app.store.writer import Writer
 
@@ -54,9 +55,7 @@ def list_namespaces(
         if "\0" in after:
             raise ValueError
     except ValueError:
-        raise InvalidInputError(
-            "cursor: is not one that this call gave; send the last page's next_cursor"
-        ) from None
+        raise bad_cursor() from None
     with service.store.snapshot() as reader:
         heads = reader.heads(access.grants, prefix, after, limit + 1)
         counts = reader.live_rows(heads[:limit], moments.now())

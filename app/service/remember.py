@@ -1,13 +1,19 @@
 """Storing and correcting memories. A write is durable, and visible to any recall, once it returns."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from app.domain import moments
 from app.domain.memory import Draft, Patch, Placed
 from app.errors import NotFoundError
+from app.index.delta import Change
 from app.service.browse import get_memory
-from app.service.bulk import BatchReader, write_batch
 from app.service.parts import Service
 from app.service.revision import Incoming
-from app.service.scribe import Written
+from app.service.scribe import Scribe, Written
+
+# Gives the namespace and its batch. It must pickle: a `partial` of a module's function does.
+BatchReader = Callable[[], tuple[str, Sequence[Incoming]]]
 
 
 def remember(service: Service, namespace: str, draft: Draft) -> tuple[Placed, bool]:
@@ -22,16 +28,24 @@ def patch_memory(service: Service, namespace: str, id_: str, patch: Patch) -> Pl
         return _publish_one(service, service.scribe.patch(namespace, id_, patch, token))
 
 
-def remember_read(service: Service, read: BatchReader, *, bulk: bool) -> tuple[list[str], int]:
-    """Stores the batch that `read` gives, in another process if `bulk`. The ids, and how many were new."""
+def remember_read(service: Service, read: BatchReader, *, bulk: bool) -> list[str]:
+    """Stores the batch that `read` gives, in another process if `bulk`. Gives the ids."""
     with service.keeper.writing() as token:
-        ids, created, change = (
-            service.bulk.write(read, token) if bulk else write_batch(service.scribe, read, token)
-        )
+        write = partial(_write_batch, read, token)
+        ids, change = service.bulk.run(write) if bulk else write(service.scribe)
         if change is not None:
             service.keeper.publish(change)
     service.metrics.rows_written.inc(len(ids))
-    return ids, created
+    return ids
+
+
+def _write_batch(read: BatchReader, token: int, scribe: Scribe) -> tuple[list[str], Change | None]:
+    """Returns no more than the server needs, since it may be pickled."""
+    namespace, batch = read()
+    if not batch:
+        return [], None
+    written = scribe.write(namespace, batch, token)
+    return [memory.id for memory in written.memories], written.change
 
 
 def _publish_one(service: Service, written: Written) -> Placed:

@@ -1,7 +1,7 @@
 """What writing some memories does to a namespace. It runs while the namespace's row is locked."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,6 +34,8 @@ class Incoming:
     default_expiry: bool = False
     # A memory that already has its id stays as it is.
     keep_stored: bool = False
+    # What it supersedes was known to exist. If that has expired since, the link is stored all the same.
+    link_checked: bool = False
 
 
 def not_found(namespace: str, id_: str) -> NotFoundError:
@@ -55,7 +57,23 @@ class Revision:
     def is_new(self, id_: str) -> bool:
         return id_ not in self._stored
 
-    def put(self, incoming: Incoming, field: str = "supersedes") -> Memory:
+    def put_all(self, batch: Sequence[Incoming], field: str) -> list[Memory]:
+        """In order. `field` words a fault's place in the batch.
+
+        An id's earlier drafts are passed over when its last one is stored already. On a retry they would
+        rewrite the memory and rewrite it back, which would make it the newest.
+        """
+        last = {each.draft.id: each for each in batch}
+        memories = []
+        for at, each in enumerate(batch):
+            stored, final = self._stored.get(each.draft.id or ""), last[each.draft.id]
+            if each is not final and stored is not None and stored.content == final.draft.content:
+                memories.append(stored)
+            else:
+                memories.append(self._put(each, field.format(at) + "supersedes"))
+        return memories
+
+    def _put(self, incoming: Incoming, field: str) -> Memory:
         draft = incoming.draft
         id_ = draft.id or uuid.uuid4().hex
         old = self._current.get(id_)
@@ -73,17 +91,18 @@ class Revision:
             draft.kind or "memory",
             bool(draft.pinned),
             draft.supersedes,
-            (kept and kept.superseded_by) or incoming.superseded_by,
+            kept.superseded_by if kept else None,
             draft.expires_at,
             default_expiry=incoming.default_expiry,
             embedded=_vectors_for(kept, incoming.embedded),
         )
-        if incoming.restored:
+        if draft.expires_at is None and not incoming.restored:
+            self._give_default_lifetime(memory, kept)
+        if incoming.restored or (incoming.link_checked and draft.supersedes not in self._current):
             self._current[id_] = memory
         else:
-            if draft.expires_at is None:
-                self._give_default_lifetime(memory, kept)
             self._link(memory, old, field, insists=kept is None)
+        memory.superseded_by = memory.superseded_by or incoming.superseded_by
         return memory
 
     def patch(self, id_: str, patch: Patch, embedded: Embedded | None) -> Memory:

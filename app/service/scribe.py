@@ -47,7 +47,7 @@ class Scribe:
             revision = Revision(
                 writer, head, (id_ for each in batch for id_ in (each.draft.id, each.draft.supersedes))
             )
-            memories = [revision.put(each, field.format(at) + "supersedes") for at, each in enumerate(batch)]
+            memories = revision.put_all(batch, field)
             change = revision.commit(token, for_index=self.for_index)
             return Written(change, memories, [revision.is_new(row.id) for row in memories])
 

@@ -3,6 +3,7 @@
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
 
 from app.api import responses
 from app.api.context import access_of, lanes_of, reading, service_of, writing
@@ -19,17 +20,25 @@ from app.api.requests import (
     read_batch,
 )
 from app.api.views import json_response, placed_view
+from app.domain.fields import MAX_LIMIT, Name
 from app.domain.memory import Patch
 from app.errors import ForbiddenError, InvalidInputError
 from app.service import browse, forget, namespaces, remember
+from app.service.bulk import BULK_BYTES
 from app.service.parts import Service
 from app.service.revision import not_found
 
 router = APIRouter(prefix="/memories", tags=["memories"])
 
-# A batch larger than this is worth handing to another process.
-_BULK_BYTES = 128 * 1024
 _EXAMPLE = {"id": "m41", "content": "I finished my degree in biology.", "metadata": {"topic": "school"}}
+
+
+class WantedMemories(InNamespace):
+    ids: list[Name] = Field(max_length=MAX_LIMIT, fail_fast=True)
+
+
+class FoundMemories(BaseModel):
+    memories: list[responses.StoredMemory]
 
 
 @router.post(
@@ -63,9 +72,23 @@ async def store_memories(request: Request) -> Response:
         raise ForbiddenError("Authorization: this key may only read; use one that may write")
     body = await read_body(request, batch=True)
     read = partial(read_batch, body, access_of(request))
-    store = partial(remember.remember_read, service_of(request), read, bulk=len(body) > _BULK_BYTES)
-    ids, _ = await lanes_of(request).writes.run(store)
-    return json_response({"ids": ids})
+    store = partial(remember.remember_read, service_of(request), read, bulk=len(body) > BULK_BYTES)
+    return json_response({"ids": await lanes_of(request).writes.run(store)})
+
+
+@router.post(
+    "/get",
+    **documented(body=WantedMemories, example={"namespace": "agent-7", "ids": ["m41"]}, answer=FoundMemories),
+)
+async def get_memories(request: Request) -> Response:
+    """In the order asked. An id that no memory has is left out."""
+    asked = parse(WantedMemories, await read_body(request))
+
+    def answer(service: Service) -> Response:
+        found = browse.get_memories(service, asked.namespace, asked.ids)
+        return json_response({"memories": [placed_view(asked.namespace, each) for each in found]})
+
+    return await reading(request, asked.namespace, answer)
 
 
 @router.post(

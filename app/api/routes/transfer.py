@@ -21,6 +21,7 @@ from app.api.shares import calling_key
 from app.api.views import json_response
 from app.domain.fields import DEFAULT_NAMESPACE
 from app.errors import InvalidInputError, TooLargeError, TooManyRequestsError, UnavailableError
+from app.service.bulk import BULK_BYTES
 from app.service.parts import Service
 from app.service.transfer.exporting import export_to_path
 from app.service.transfer.importing import Import
@@ -30,8 +31,7 @@ from app.service.transfer.scratch import clear_abandoned, scratch_folder
 JSON_LINES = "application/x-ndjson"
 MOST_TRANSFERS = 8
 _PIECE_BYTES = 2**18
-# More than this is worth handing to another process.
-_BULK_BYTES = 128 * 1024
+# A longer export is worth handing to another process.
 _BULK_ROWS = 500
 
 
@@ -137,7 +137,7 @@ async def import_memories(request: Request) -> Response:
     transfers: _Transfers = request.app.state.transfers
     with transfers.folder() as folder:
         size = await _receive(request, folder / "upload", service.settings.max_import_bytes)
-        job = Import(service, options, access, bulk=size > _BULK_BYTES, stopping=transfers.stopping)
+        job = Import(service, options, access, bulk=size > BULK_BYTES, stopping=transfers.stopping)
         report = await transfers.imports.run(partial(job.run, folder / "upload", folder))
     return json_response(report.model_dump() | ({"dry_run": True} if options.dry_run else {}))
 
