@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.domain.memory import Draft
+from app.domain.ranking import Ranking
 from app.evaluation import instrument, rotation
+from app.evaluation.built_in import shrunk_window_note
 from app.evaluation.dataset import Dataset, Query, Row
 from app.evaluation.plan import parse_plan
 from tests.embedding_endpoint import running_endpoint
@@ -135,6 +137,21 @@ def test_the_built_in_plan_fits_the_data_and_sweeps_around_the_settings(evaluate
     assert arms["absolute step w=0.33"]["settings"].items() >= {"window": 20, "reach": 80, "w": 0.33}.items()
     assert list(arms["absolute step w=0.0"]["strata"]) == ["near", "far", "deep"]
     assert evaluate(scenes, plan=printed).arms() == arms
+
+
+@pytest.mark.usefixtures("no_plot")
+def test_only_a_sweep_of_w_ends_with_advice(evaluate, scenes):
+    printed = evaluate(scenes, plan=POOLED + '[[arm]]\nfusion = "absolute"\nw = [0.0, 0.9]\n').printed
+
+    assert "(near, far), w = 0.9 scores best" in printed
+    assert "at most 1 against w = 0 is 0.9" in printed
+    assert "scores best" not in evaluate(scenes, plan=SWEEP).printed
+
+
+def test_a_shrunk_window_is_explained():
+    assert "holds all 120 memories" in shrunk_window_note(Ranking(window=120), 120)
+    assert shrunk_window_note(Ranking(window=100), 120).endswith("measured with a window of 20.")
+    assert not shrunk_window_note(Ranking(window=20), 120)
 
 
 def test_one_scene_a_namespace_with_scores_worked_by_hand(evaluate, tmp_path):

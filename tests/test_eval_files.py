@@ -73,6 +73,25 @@ def test_interleaved_scenes_are_gathered_with_their_vectors(tmp_path):
     assert all(row.draft.vector is None for row in read_data(folder, with_vectors=False).rows)
 
 
+def test_a_query_may_quote_its_answers_in_a_file_of_its_own(folder, tmp_path):
+    (queries := tmp_path / "mine.jsonl").write_text('{"query": "where?", "contains": "CAF\\u00c9"}\n')
+
+    [query] = read_data(queries, memories=folder / "memories.jsonl").queries
+
+    assert query.relevant == {"1"}
+
+
+def test_a_quotation_counts_only_its_own_scene_and_must_single_out_a_few(evaluate, tmp_path):
+    memories = [{"id": at, "scene": at // 10, "content": "tea"} for at in range(11)]
+    query = {"query": "what?", "contains": "tea"}
+
+    [own] = read_data(write_folder(tmp_path / "data", memories, [query | {"scene": 1}])).queries
+
+    assert own.relevant == {"10"}
+    run = evaluate(write_folder(tmp_path / "data", memories, [query]))
+    assert "line 1: contains: 11 memories hold this text" in refusal(run)
+
+
 def test_an_export_serves_as_the_memories(evaluate, start_embedded, tmp_path):
     running = start_embedded(**OWN_VECTORS)
     running.remember("Kyoto", id="old", vector=axis(1))
@@ -107,6 +126,9 @@ def test_an_export_serves_as_the_memories(evaluate, start_embedded, tmp_path):
         ("memories", b'{"id": "c", "content": "x", "supersedes": "b"}', "line 3: supersedes:"),
         ("queries", b'{"query": "?", "relevant": ["z"]}', "line 2: relevant: no memory has the id 'z'"),
         ("queries", b'{"query": "?", "relevant": "b"}', "line 2: relevant: should be a valid list"),
+        ("queries", b'{"query": "?", "contains": "tea"}', "line 2: contains: no memory holds this text"),
+        ("queries", b'{"query": "?"}', "line 2: give either relevant"),
+        ("queries", b'{"query": "?", "relevant": [1], "contains": "x"}', "line 2: give either relevant"),
         ("queries", b'{"query": " ", "relevant": ["b"]}', "line 2: query: is blank"),
         ("queries", b'{"query": "?", "scene": "s", "relevant": ["b"]}', "line 2: relevant: 'b' is of scene"),
     ],

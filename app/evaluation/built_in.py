@@ -18,7 +18,7 @@ def sweep_of_w(ranking: Ranking, rows: int) -> str:
             f"the data has {rows} memories, too few to put answers near, far and deep; "
             f"bring at least {_FEWEST_WINDOWS * _SMALLEST_WINDOW}, or use --scenes"
         )
-    window = min(ranking.window, rows // _FEWEST_WINDOWS)
+    window = _window(ranking, rows)
     reach = ranking.reach if ranking.reach == "all" else ranking.reach * window // ranking.window
     return f"""title = "What w buys and costs"
 window = {window}
@@ -37,6 +37,21 @@ far_shortfall = 1.0
 name = "{ranking.fusion} {ranking.prior}"
 w = {sorted({*_WEIGHTS, ranking.w})}
 """
+
+
+def shrunk_window_note(ranking: Ranking, rows: int) -> str:
+    """Empty when `sweep_of_w` keeps the window."""
+    if (window := _window(ranking, rows)) == ranking.window:
+        return ""
+    if rows <= ranking.window:
+        cause = f"holds all {rows:,} memories, so w changes nothing yet"
+    else:
+        cause = f"leaves too few of the {rows:,} memories outside it to place answers far and deep"
+    return f"Your window of {ranking.window:,} {cause}. This was measured with a window of {window:,}."
+
+
+def _window(ranking: Ranking, rows: int) -> int:
+    return min(ranking.window, rows // _FEWEST_WINDOWS)
 
 
 def scene_by_scene(ranking: Ranking) -> str:

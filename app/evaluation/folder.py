@@ -1,6 +1,7 @@
 """The folder format: memories and queries as JSON Lines, and optionally their vectors."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -17,6 +18,8 @@ from app.evaluation.files import fault, json_lines
 from app.service.transfer.exporting import MARK
 
 _LIFECYCLE = ("supersedes", "expires_at")
+# Text that more memories hold does not single out an answer.
+_MOST_CONTAINING = 10
 
 
 def _whole_number_as_text(value: object) -> object:
@@ -37,7 +40,8 @@ class _QueryLine(Input):
     id: Key | None = None
     scene: Group | None = None
     query: Annotated[QueryText, Field(min_length=1)]
-    relevant: list[Key]
+    relevant: list[Key] | None = None
+    contains: Annotated[QueryText, Field(min_length=1)] | None = None
     as_of: MomentWithOffset | None = None
     type: Group | None = None
     vector: VectorField | None = None
@@ -47,10 +51,15 @@ Line = TypeVar("Line", bound=BaseModel)
 
 
 def read_folder(folder: Path, *, with_vectors: bool) -> Dataset:
+    rows = read_memories(_find(folder, "memories"), folder / "memory_vectors.npy", with_vectors=with_vectors)
+    queries = _find(folder, "queries")
+    return read_queries(queries, rows, folder / "query_vectors.npy", with_vectors=with_vectors)
+
+
+def read_memories(path: Path, vectors: Path | None = None, *, with_vectors: bool) -> dict[str, Row]:
     rows: dict[str, Row] = {}
     now = moments.now()
-    path = _find(folder, "memories")
-    for number, memory in _lines(path, _MemoryLine, folder / "memory_vectors.npy", with_vectors):
+    for number, memory in _lines(path, _MemoryLine, vectors, with_vectors):
         if memory.id in rows:
             raise fault(path, number, f"id: {quoted(memory.id)} is on an earlier line too; make it unique")
         for name in _LIFECYCLE:
@@ -59,28 +68,45 @@ def read_folder(folder: Path, *, with_vectors: bool) -> Dataset:
         if memory.timestamp is None:
             memory.timestamp = now
         rows[memory.id] = Row(memory.id, memory.scene or "", memory)
+    return rows
 
+
+def read_queries(
+    path: Path, rows: dict[str, Row], vectors: Path | None = None, *, with_vectors: bool
+) -> Dataset:
     queries: list[Query] = []
-    left_out = 0
-    path = _find(folder, "queries")
-    for number, line in _lines(path, _QueryLine, folder / "query_vectors.npy", with_vectors):
-        if not line.relevant:
-            left_out += 1
-            continue
+    folded = cache(lambda: {id_: row.draft.content.casefold() for id_, row in rows.items()})
+    for number, line in _lines(path, _QueryLine, vectors, with_vectors):
         try:
-            scene = _scene_of(line, rows)
+            if line.query.isspace():
+                raise ValueError("query: is blank; write the question")
+            if (line.relevant is None) == (line.contains is None):
+                raise ValueError("give either relevant (the answers' ids) or contains (text that they hold)")
+            relevant = _containing(line, rows, folded()) if line.relevant is None else line.relevant
+            scene = _scene_of(relevant, line.scene, rows)
         except ValueError as error:
             raise fault(path, number, str(error)) from None
-        id_, relevant = line.id or str(len(queries) + left_out + 1), frozenset(line.relevant)
-        queries.append(Query(id_, scene, line.query, relevant, line.as_of, line.type or "", line.vector))
-    return Dataset(rows.values(), queries, left_out=left_out)
+        id_, type_ = line.id or str(len(queries) + 1), line.type or ""
+        queries.append(Query(id_, scene, line.query, frozenset(relevant), line.as_of, type_, line.vector))
+    return Dataset(rows.values(), queries)
 
 
-def _scene_of(line: _QueryLine, rows: dict[str, Row]) -> str:
-    if line.query.isspace():
-        raise ValueError("query: is blank; write the question")
-    scene = line.scene
-    for id_ in line.relevant:
+def _containing(line: _QueryLine, rows: dict[str, Row], folded: dict[str, str]) -> list[str]:
+    text = (line.contains or "").casefold()
+    ids = [id_ for id_, content in folded.items() if text in content]
+    ids = [id_ for id_ in ids if line.scene in (None, rows[id_].scene)]
+    if not ids:
+        raise ValueError("contains: no memory holds this text; copy it from the answer")
+    if len(ids) > _MOST_CONTAINING:
+        raise ValueError(
+            f"contains: {len(ids):,} memories hold this text, and at most {_MOST_CONTAINING} may; "
+            "quote more of the answer"
+        )
+    return ids
+
+
+def _scene_of(relevant: list[str], scene: str | None, rows: dict[str, Row]) -> str:
+    for id_ in relevant:
         if id_ not in rows:
             raise ValueError(f"relevant: no memory has the id {quoted(id_)}; correct or remove it")
         scene = rows[id_].scene if scene is None else scene
@@ -102,20 +128,24 @@ def _find(folder: Path, stem: str) -> Path:
     return found[0]
 
 
-def _lines(path: Path, shape: type[Line], vectors: Path, with_vectors: bool) -> Iterator[tuple[int, Line]]:
+def _lines(
+    path: Path, shape: type[Line], vectors: Path | None, with_vectors: bool
+) -> Iterator[tuple[int, Line]]:
     records = list(json_lines(path))
     if records and records[0][1].get(MARK) == "export":
         records = [(number, _from_export(record)) for number, record in records if _is_current(record)]
     if not records:
         raise fault(path, None, "is empty; write one JSON object on each line")
-    given = _read_vectors(vectors, path, len(records)) if with_vectors and vectors.exists() else None
+    given = None
+    if with_vectors and vectors and vectors.exists():
+        given = _read_vectors(vectors, path, len(records))
     for place, (number, record) in enumerate(records):
         if not with_vectors:
             record.pop("vector", None)
         try:
             line: Any = shape.model_validate(record)
         except ValidationError as error:
-            raise fault(path, number, describe(error, known=shape.model_fields)) from None
+            raise fault(path, number, describe(error, model=shape)) from None
         if given is not None:
             line.vector = given[place]
         yield number, line

@@ -15,7 +15,7 @@ from app.evaluation import report
 from app.evaluation.controls import Controls
 from app.evaluation.dataset import Dataset
 from app.evaluation.files import fault
-from app.evaluation.folder import read_folder
+from app.evaluation.folder import read_folder, read_memories, read_queries
 from app.evaluation.modes import Experiment, run_pooled, run_scenes
 from app.evaluation.plan import Plan
 from app.evaluation.plot import draw
@@ -40,8 +40,15 @@ class Findings:
     controls: Controls
 
 
-def read_data(path: Path, *, with_vectors: bool = True, speaker: str | None = None) -> Dataset:
-    data = read_folder(path, with_vectors=with_vectors) if path.is_dir() else read_published(path)
+def read_data(
+    path: Path, *, with_vectors: bool = True, speaker: str | None = None, memories: Path | None = None
+) -> Dataset:
+    """`path` is a folder or a published file; with a file of `memories`, it is the file of queries."""
+    if memories:
+        rows = read_memories(memories, with_vectors=with_vectors)
+        data = read_queries(path, rows, with_vectors=with_vectors)
+    else:
+        data = read_folder(path, with_vectors=with_vectors) if path.is_dir() else read_published(path)
     if speaker is not None and not (data := data.spoken_by(speaker)).rows:
         raise fault(path, None, f"no memory has the speaker {speaker!r}; check --speaker")
     if not data.queries:

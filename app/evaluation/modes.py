@@ -15,12 +15,12 @@ from app.evaluation.controls import (
 )
 from app.evaluation.dataset import Dataset
 from app.evaluation.plan import Pooling
-from app.evaluation.progress import progress
 from app.evaluation.rotation import NAMESPACE, Ring, Stop
 from app.evaluation.timing import Clock
 from app.evaluation.trials import Asker, Trial, score, write_lists
 from app.evaluation.vectors import Vectors
 from app.evaluation.writing import batches, write_rows
+from app.progress import progress
 from app.service.namespaces import delete_namespace
 from app.service.parts import Service
 

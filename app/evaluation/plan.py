@@ -97,8 +97,7 @@ def _validated(shape: type[Shape], values: dict[str, Any], within: Location) -> 
     try:
         checked: Any = shape.model_validate(values, strict=True)
     except ValidationError as error:
-        known = (*shape.model_fields, *Rule.model_fields, *Timing.model_fields)
-        raise _PlanError((*within, *error.errors()[0]["loc"]), describe(error, known=known)) from None
+        raise _PlanError((*within, *error.errors()[0]["loc"]), describe(error, model=shape)) from None
     return checked  # type: ignore[no-any-return]
 
 

@@ -63,7 +63,20 @@ def _verdicts(arms: Sequence[PooledArm], pooling: Pooling) -> str:
     )
     if any(arm.rrf_far_gain is not None and arm.rrf_far_gain < TELLING_GAIN for arm in arms):
         note += f"\n† `rrf` at w = 1 gains under {TELLING_GAIN:g} points here: the far side says nothing."
-    return f"## Against the `rrf` window arm\n\n{table}\n{note}\n"
+    return f"## Against the `rrf` window arm\n\n{table}\n{note}\n{_advice(arms, pooling)}"
+
+
+def _advice(arms: Sequence[PooledArm], pooling: Pooling) -> str:
+    """Only for a plan that is one sweep of w."""
+    if len(arms) < 2 or any(arm.settings | {"w": 0} != arms[0].settings | {"w": 0} for arm in arms):
+        return ""
+    best = max(arms, key=lambda arm: sum(each.ndcg for each in arm.strata.values()))
+    strata = ", ".join(map(literal, pooling.strata))
+    advice = f"\nIf answers are as often in each stratum ({strata}), w = {best.settings['w']:g} scores best."
+    loss = pooling.rule.near_loss
+    if cheap := [arm.settings["w"] for arm in arms if arm.strata["near"].against_own_w0.mean >= -loss]:
+        advice += f"\nThe largest w that costs near answers at most {loss:g} against w = 0 is {max(cheap):g}."
+    return advice + "\n"
 
 
 def _against_own(arms: Sequence[PooledArm], pooling: Pooling) -> str:

@@ -13,7 +13,7 @@ from app.domain.faults import quoted
 from app.errors import InvalidInputError
 from app.evaluation.dataset import Dataset
 from app.evaluation.files import fault
-from app.evaluation.progress import progress
+from app.progress import progress
 from app.service.parts import Service
 from app.service.vectors import embedded_passages
 
