@@ -140,6 +140,8 @@ def test_a_piped_file_reads_the_same_however_it_was_saved(nearfar, client, saved
         (["forget", "--filter", "{}"], b"", 1, "at least one condition"),
         (["forget", "--conversation", ""], b"", 1, "conversation: "),
         (["forget", "absent"], b"", 1, "check the ids and --namespace"),
+        (["export", "-n", "caf\udce9"], b"", 2, "is not UTF-8 text"),
+        (["eval", "-n", "caf\udce9", "questions.jsonl"], b"", 2, "is not UTF-8 text"),
         (["recal"], b"", 2, "see `nearfar --help`"),
     ],
 )

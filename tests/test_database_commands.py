@@ -6,7 +6,11 @@ from pathlib import Path
 import pytest
 
 from app.cli import main
+from app.domain.namespace import NamespaceSettings
+from app.main import open_service
 from app.progress import progress_callback
+from app.service.namespaces import change_settings
+from app.settings import load_settings
 
 
 @pytest.fixture
@@ -41,6 +45,31 @@ def test_a_whole_export_warns_that_keys_stay_behind(nearfar):
     assert "NEARFAR_API_KEY" in nearfar("keys", "create", "--admin").err
     assert "keys are not exported" in nearfar("export", "all.jsonl").err
     assert "keys are" not in nearfar("export", "me.jsonl", "-n", "me").err
+
+
+def test_eval_sweeps_w_on_a_namespace_under_its_own_settings(nearfar, monkeypatch):
+    places = [f"{thing} in locker {n}" for thing in ("scarf", "kettle", "passport") for n in range(10, 34)]
+    write(
+        "notes.jsonl", [{"content": f"I left my {place}.", "pinned": place == places[1]} for place in places]
+    )
+    nearfar("import", "notes.jsonl", "-n", "my notes")
+    with open_service(load_settings(), background=False) as service:
+        change_settings(service, "my notes", NamespaceSettings(prior="step"))
+    nearfar("export", "before.jsonl")
+    write("questions.jsonl", [{"query": f"the {place}", "contains": place} for place in places[::20]])
+
+    shown = nearfar("eval", "-n", "my notes", "questions.jsonl").out
+    for part in ("Memories: 72. Scenes: 1. Queries: 4.", "absolute step w=0.5", "w changes nothing yet"):
+        assert part in shown
+    assert shown.endswith("nearfar tune -n 'my notes' -w VALUE\n")
+    nearfar("export", "after.jsonl")
+    assert Path("after.jsonl").read_bytes() == Path("before.jsonl").read_bytes()
+
+    assert "there is no 'mine'" in nearfar("eval", "-n", "mine", "questions.jsonl", expect=1).err
+    monkeypatch.setenv("NEARFAR_EMBEDDING_POOLING", "cls")
+    assert (
+        "the database holds vectors of" in nearfar("eval", "-n", "my notes", "questions.jsonl", expect=1).err
+    )
 
 
 def test_work_that_turns_up_after_the_end_gets_another_bar(capsys):

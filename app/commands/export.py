@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from app.commands import Commands
+from app.commands.parser import utf8_text
 from app.errors import InvalidInputError
 
 
@@ -21,7 +22,9 @@ def register(commands: Commands) -> None:
         "moment. It reads the configured database; a server may be running or not.",
     )
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="standard output when absent")
-    parser.add_argument("-n", "--namespace", metavar="NAME", help="only this one; all when absent")
+    parser.add_argument(
+        "-n", "--namespace", type=utf8_text, metavar="NAME", help="only this one; all when absent"
+    )
     parser.set_defaults(run=run)
 
 
@@ -36,8 +39,6 @@ def run(arguments: argparse.Namespace) -> None:
         try:
             with _output(arguments.file) as out, progress_callback("Exporting", "memories") as show:
                 count = export(store, arguments.namespace, out, show)
-        except UnicodeEncodeError:
-            raise InvalidInputError("--namespace: is not UTF-8 text; use a UTF-8 terminal") from None
         except OSError as error:
             where = "standard output" if arguments.file == "-" else arguments.file
             raise InvalidInputError(

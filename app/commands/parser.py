@@ -20,3 +20,12 @@ class ShowVersion(argparse.Action):
 
         print(parser.prog, version("nearfar"))
         parser.exit()
+
+
+def utf8_text(argument: str) -> str:
+    """For an argument that goes straight to the database."""
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        raise argparse.ArgumentTypeError("is not UTF-8 text; use a UTF-8 terminal") from None
+    return argument
