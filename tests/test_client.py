@@ -119,6 +119,7 @@ def test_every_route_of_the_api_has_a_call(connect, relay, server, tmp_path):
     assert client.feedback(client.recall(vector=VECTOR).recall_id, "the-id") == "near"
     assert client.update("the-id", pinned=True).pinned
     assert client.get("the-id").position == 1
+    assert ids(client.get_many(["the-id"])) == ["the-id"]
     assert ids(client.memories(pinned=True)) == ["the-id"]
     assert client.reorder() == 0
     assert client.update_namespace(window=7).settings == {"window": 7}
@@ -208,6 +209,11 @@ def test_names_of_any_characters_reach_their_own_namespace(client):
 def test_a_bad_argument_is_named(client, call, field):
     with pytest.raises(nearfar.InvalidInputError, match=f"^{field}: "):
         call(client)
+
+
+def test_any_number_of_ids_are_read_in_the_order_asked(client):
+    ids = client.remember_many({"content": str(n), "vector": VECTOR} for n in range(501))[::-1]
+    assert [memory.id for memory in client.get_many(["absent", *ids, ids[0]])] == ids
 
 
 def test_pages_are_iterated_and_selections_apply(client):

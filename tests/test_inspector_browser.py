@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import httpx
 import pytest
@@ -118,6 +118,15 @@ def test_the_page_shows_what_the_api_explains(sample, http):
     assert [mark["y"] for mark in marks] == sorted(mark["y"] for mark in marks)
 
 
+def test_the_lists_are_filled_by_one_request(sample):
+    paths = []
+    sample.on("request", lambda request: paths.append(urlsplit(request.url).path))
+    sample.get_by_label("Query").fill("bike")
+    sample.keyboard.press("Enter")
+    expect(sample.locator(RESULTS).first).to_contain_text("bike")
+    assert paths == ["/namespaces", "/recall", "/memories/get"]
+
+
 @pytest.mark.parametrize("fusion", ["absolute", "rrf", "relative"])
 def test_the_parts_shown_make_the_score_shown(sample, http, fusion):
     http.patch(f"/namespaces/{SAMPLE}", json={"settings": {"fusion": fusion}})
@@ -208,7 +217,7 @@ def test_stored_markup_and_odd_names_stay_text(page, server, http, empty):
 
     expect(page.locator(RESULTS)).to_have_text([f"{markup} 3"])
     listed = set(page.locator("#near-list .content").all_inner_texts())
-    assert listed == {f"{markup} 0", f"{markup} 1", "(id ..)", f"{markup} 3"}
+    assert listed == {f"{markup} {at}" for at in range(4)}
     expect(page.locator("#results .facts")).to_contain_text("<hr>")
     expect(page.locator("main img, main hr, main u")).to_have_count(0)
     http.post("/memories/delete", json={"namespace": namespace, "ids": ids})

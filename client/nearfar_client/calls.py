@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from nearfar_client import models, options
-from nearfar_client.encoding import batches, listed, segment, to_json, with_id
+from nearfar_client.encoding import batches, distinct_groups, listed, segment, to_json, with_id
 from nearfar_client.errors import (
     InvalidInputError,
     NearfarError,
@@ -20,7 +20,7 @@ from nearfar_client.exchange import Call, Exchange
 
 # Multiples of the timeout, for calls that embed or move many rows.
 _BULK, _TRANSFER = 10, 60
-_IDS_AT_A_TIME = 10_000
+_IDS_A_READ, _IDS_A_DELETE = 500, 10_000
 _PLACE = re.compile(r"(?<=memories\[)\d+")
 
 
@@ -113,6 +113,14 @@ class Calls:
         call = Call("GET", f"/memories/{segment(id, 'id')}", name, query=query)
         return await self._exchange.ask(models.Memory, call)
 
+    async def get_many(self, ids: Iterable[str], *, namespace: str | None = None) -> list[models.Memory]:
+        """In the order asked, each once. Those that are not there are left out."""
+        found: list[models.Memory] = []
+        for some in distinct_groups(ids, _IDS_A_READ):
+            call = self._post("/memories/get", namespace, {"ids": some})
+            found += (await self._exchange.ask(models.MemoryList, call)).memories
+        return found
+
     async def update(
         self, id: str, *, namespace: str | None = None, **changes: Unpack[options.Changes]
     ) -> models.Memory:
@@ -144,10 +152,9 @@ class Calls:
         self, ids: str | Iterable[str], *, namespace: str | None = None, dry_run: bool = False
     ) -> int:
         """Erases one id or many, with what they superseded. Gives how many there were."""
-        ids, count = list(dict.fromkeys(listed(ids))), 0
-        for at in range(0, len(ids), _IDS_AT_A_TIME):
-            fields = {"ids": ids[at : at + _IDS_AT_A_TIME], "dry_run": dry_run}
-            call = self._post("/memories/delete", namespace, fields)
+        count = 0
+        for some in distinct_groups(ids, _IDS_A_DELETE):
+            call = self._post("/memories/delete", namespace, {"ids": some, "dry_run": dry_run})
             count += (await self._exchange.ask(models.Deleted, call)).deleted
         return count
 

@@ -163,6 +163,7 @@ class Client:
     recall = _blocking(Calls.recall)
     feedback = _blocking(Calls.feedback)
     get = _blocking(Calls.get)
+    get_many = _blocking(Calls.get_many)
     update = _blocking(Calls.update)
     memories = _iterating(Calls.memories)
     forget = _blocking(Calls.forget)

@@ -112,3 +112,8 @@ def batches(memories: Iterable[NewMemory | str], most_bytes: int) -> Iterator[li
 def listed(names: str | Iterable[str]) -> list[str]:
     """A lone string is one name, never its letters."""
     return [names] if isinstance(names, str) else list(names)
+
+
+def distinct_groups(ids: str | Iterable[str], size: int) -> Iterator[list[str]]:
+    distinct = list(dict.fromkeys(listed(ids)))
+    return (distinct[at : at + size] for at in range(0, len(distinct), size))

@@ -104,8 +104,11 @@ class Imported(Answer):
     notes: list[str]
 
 
-class MemoryPage(Answer):
+class MemoryList(Answer):
     memories: list[Memory]
+
+
+class MemoryPage(MemoryList):
     next_cursor: str | None
 
 

@@ -2,6 +2,7 @@
 
 const STORED_KEY = "nearfar-key";
 const PATIENCE_MS = 60_000;
+const IDS_A_CALL = 500;
 const UNREACHABLE = "The server did not answer. Check that “nearfar serve” is running, then try again.";
 const WRONG_KEY = "That key is unknown or revoked. Paste a live one, or make one with “nearfar keys create”.";
 
@@ -50,13 +51,12 @@ export async function namespacesFrom(prefix, limit, signal) {
   return (await call("GET", "namespaces", { query: { prefix, limit }, signal })).namespaces;
 }
 
-// Null when it is gone, or has an id that a browser would resolve as a step in the path.
-export async function memory(namespace, id, signal) {
-  if (id === "." || id === "..") return null;
-  try {
-    return await call("GET", `memories/${encodeURIComponent(id)}`, { query: { namespace }, signal });
-  } catch (error) {
-    if (error.status === 404) return null;
-    throw error;
+// Those that are gone are left out.
+export async function memories(namespace, ids, signal) {
+  const found = [];
+  for (let at = 0; at < ids.length; at += IDS_A_CALL) {
+    const body = { namespace, ids: ids.slice(at, at + IDS_A_CALL) };
+    found.push(...(await call("POST", "memories/get", { body, signal })).memories);
   }
+  return found;
 }

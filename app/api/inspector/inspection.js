@@ -1,12 +1,9 @@
 // One explained recall, joined with the memories that its lists name only by id.
 
-import { Problem, call, memory, namespacesFrom } from "./api.js";
+import { Problem, call, memories, namespacesFrom } from "./api.js";
 
 export const ARMS = ["near", "far", "lexical"];
 const LIST_ROWS = 8;
-
-// Kept while sliders move over one question, until the namespace grows or shrinks.
-let known = { question: null, total: 0, rows: new Map() };
 
 export async function inspect(question, overrides, signal) {
   const { namespace } = question;
@@ -19,17 +16,11 @@ export async function inspect(question, overrides, signal) {
   const answer = await call("POST", "recall", { body: { ...question, ...overrides, explain: true }, signal });
   const { explain, settings } = answer;
 
-  if (known.question !== question || known.total !== total) known = { question, total, rows: new Map() };
-  const { rows } = known;
-  for (const result of answer.results) rows.set(result.id, result);
+  const rows = new Map(answer.results.map((row) => [row.id, row]));
   const heads = ARMS.map((arm) => explain.lists[arm].slice(0, LIST_ROWS));
   const wanted = new Set([...heads.flat().map(({ id }) => id), ...explain.pushed_out]);
   const missing = [...wanted].filter((id) => !rows.has(id));
-  // In a few queues, to stay within a key's share of the service.
-  const fetchMissing = async () => {
-    for (let id; (id = missing.pop()) !== undefined; ) rows.set(id, await memory(namespace, id, signal));
-  };
-  await Promise.all(Array.from({ length: 4 }, fetchMissing));
+  for (const row of await memories(namespace, missing, signal)) rows.set(row.id, row);
   signal.throwIfAborted();
 
   const places = new Map(answer.results.map(({ id }, at) => [id, at + 1]));
