@@ -52,8 +52,6 @@ SELECTION = {
         *OBJECTS,
         *({"n": test} for test in ({}, {"$regex": "a"}, {"a": 1}, {"$gt": True}, {"$lt": None}, {"$in": 1})),
         *({"n": {"$exists": 1}}, {"$and": []}, {"$or": {"n": 1}}, {"$or": [{}]}, {"$not": []}, {"$eq": 1}),
-        {f"k{at}": 1 for at in range(33)},
-        {"$or": [{"n": at} for at in range(257)]},
     ],
     "since": TIMES,
     "until": TIMES,
@@ -83,7 +81,7 @@ RECALL = {
         ["a"],
         {"id": "a"},
         {"ids": "a"},
-        {"ids": ["a"] * 1001},
+        {"ids": ["a"] * 100_001},
         {"ids": ["\0"]},
         {"conversation": "\ud83d"},
     ],
@@ -224,6 +222,18 @@ def test_a_body_that_is_not_one_json_object_is_refused(refused, call):
         refused(call, "body", content=body)
     for key in (*UNSAFE_TEXTS, "x" * 5000):
         refused(call, "", {key: 1})
+
+
+def test_a_misspelt_field_is_matched_with_those_beside_it(refused):
+    refused("POST /recall", "did you mean ids?", {"query": "a", "exclude": {"id": ["a"]}})
+    refused("PATCH /namespaces/new", "did you mean window?", {"settings": {"windw": 5}})
+    refused("POST /memories/batch", "did you mean speaker?", {"memories": [note("a", speakr="Bo")]})
+    refused("POST /memories/batch", "remove it", {"memories": [note("a", namespace="b")]})
+
+
+def test_a_length_past_its_limit_is_told_the_limit_and_the_fix(refused):
+    refused("POST /recall", "32,000 characters; shorten it", {"query": "a" * 32_001})
+    refused("POST /recall", "8 items; send fewer", {"query": "a", "namespaces": list("abcdefghi")})
 
 
 def test_a_recall_needs_a_question(refused):

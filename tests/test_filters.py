@@ -123,9 +123,47 @@ def test_request_fields_filter_too(start):
     assert selected(service, since="2023-11-27", until="2023-11-26") == set()
 
 
+def test_a_filter_may_be_as_wide_as_its_size_allows(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    service.load([note(f"m{at}", metadata={"n": at, f"k{at}": 1, "tags": [f"t{at}"]}) for at in range(40)])
+    wanted = range(38, 600)
+    for clauses in (
+        [{"n": at} for at in wanted],
+        [{f"k{at}": 1} for at in wanted],
+        [{"tags": {"$contains": f"t{at}"}} for at in wanted],
+    ):
+        assert selected(service, filter={"$or": clauses}) == {"m38", "m39"}
+
+
+def test_a_filter_that_would_test_too_many_strings_is_refused(loaded, monkeypatch):
+    monkeypatch.setattr("app.index.filters.MAX_STRING_TESTS", 4)
+    clauses = [{"n": {"$contains": text}} for text in ("ig", "0", "x")]
+    assert selected(loaded, filter={"$or": clauses[:2]}) == {"high", "text"}
+    refusal = loaded.call("POST", "/memories/delete", {"filter": {"$or": clauses}}, expect=422)
+    assert "6 strings; the limit is 4" in refusal["detail"]
+
+
+def test_a_path_stays_right_as_it_goes_from_rare_to_common(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    service.load([note(f"m{at}") for at in range(64)])
+    holders = set()
+    for at in range(8):
+        service.load([note(f"m{at}", metadata={"n": 1}), note(f"new{at}", metadata={"n": 1})])
+        service.load([note(f"m{at}")])
+        holders.add(f"new{at}")
+        assert selected(service, filter={"n": 1}) == holders
+        assert selected(service, filter={"n": {"$exists": True}}) == holders
+
+
+def test_nesting_beats_a_key_that_holds_a_dot(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    service.load([note(key, metadata={f"{key}.b": 1, key: {"b": 2}}) for key in "abcdef"])
+    assert selected(service, filter={"$or": [{f"{key}.b": 2} for key in "abcdef"]}) == set("abcdef")
+
+
 def test_filters_stay_right_when_more_paths_are_used_than_are_kept(start_embedded):
     service = start_embedded(**OWN_VECTORS)
     for turn in range(4):
-        paths = [f"k{turn % 3}-{at}" for at in range(32)]
+        paths = [f"k{turn % 3}-{at}" for at in range(200)]
         service.load([note(f"m{turn}", metadata=dict.fromkeys(paths, 1))])
         assert selected(service, filter=dict.fromkeys(paths, 1)) == {f"m{turn}", f"m{turn % 3}"}

@@ -14,9 +14,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app.api.connection import MAX_HEAD_BYTES, MAX_URL_BYTES
+from app.api.inputs import MAX_VALUES
 from app.api.lanes import Lane
 from app.api.shares import calling_key
-from app.api.value_count import MAX_VALUES, ValueCount
+from app.domain.value_count import ValueCount
 from app.errors import TooLargeError, TooManyRequestsError
 from tests.harness import OWN_VECTORS, axis, read_metrics
 from tests.keyed import ADMIN, admin_key_file, bearer
@@ -139,6 +141,38 @@ def test_answers_that_are_not_read_use_up_the_bytes_too(server, client, keys, so
     eventually(lambda: client.get("/memories?namespace=long&limit=500").status_code == 200)
 
 
+def test_an_unread_answer_of_any_size_leaves_room_for_other_keys(server, client, keys, sockets):
+    for _ in range(2):
+        store_long_memories(client)
+    unread = connect(sockets, server, head("GET /memories?namespace=long&limit=500", keys[0]))
+    unread.recv(1, socket.MSG_PEEK)
+    assert recall(client, keys[1], padding=MIB).status_code == 200
+    sockets.close()
+    eventually(lambda: bytes_in_flight(client) == 0)
+
+
+def test_one_key_gets_half_of_the_exports_and_imports(server, client, keys, sockets):
+    def export(key):
+        return client.get("/export?namespace=moved", headers=bearer(key))
+
+    client.post("/memories", json={"namespace": "moved", "content": "text", "vector": axis(1)})
+    for key, status_for_another in ((keys[0], 200), (keys[1], 503)):
+        for _ in range(4):
+            asking = head("POST /import", key, 100)[:-2] + b"Expect: 100-continue\r\n\r\n"
+            assert b"100 Continue" in connect(sockets, server, asking).recv(100)
+        refused = export(key)
+        assert (shed(refused, 429), "imports" in refused.text) == (True, True)
+        assert export(keys[2]).status_code == status_for_another
+    sockets.close()
+    eventually(lambda: export(keys[0]).status_code == 200)
+
+
+def test_a_key_that_may_only_read_is_refused_before_it_sends_a_batch_or_a_file(server, client, sockets):
+    key = client.post("/keys", json={"grants": [{"prefix": "", "access": "read"}]}).json()["key"]
+    for call in ("POST /memories/batch", "POST /import"):
+        assert answer(connect(sockets, server, head(call, key, MIB)))[0] == 403
+
+
 def test_a_flood_of_large_bodies_is_shed_in_bounded_memory(server, client, keys):
     process, peak = psutil.Process(server.pid), 0
     before = process.memory_info().rss
@@ -174,7 +208,7 @@ def test_a_body_of_too_many_values_is_refused_before_it_is_parsed(client):
 
 @given(st.lists(st.text('\\",:[{a'), min_size=1), st.integers(1, 9))
 def test_values_are_counted_wherever_the_parts_are_cut(strings, step):
-    values, body = ValueCount(), json.dumps(strings).encode()
+    values, body = ValueCount(MAX_VALUES), json.dumps(strings).encode()
     for start in range(0, len(body), step):
         values.add(body[start : start + step])
     values.add(b"," * (MAX_VALUES - len(strings)))
@@ -209,6 +243,28 @@ def test_connections_and_heads_are_bounded(server, client, sockets):
     assert answer(last)[0] == 503
     sockets.close()
     eventually(lambda: answer(connect(sockets, server, head("GET /health/live")))[0] == 200)
+
+
+def test_the_limits_on_a_head_are_exact_even_when_it_arrives_whole(server, sockets):
+    def status(call, size=0):
+        padded = (head(call)[:-2] + b"Cookie: a").ljust(size - 4, b"a") + b"\r\n\r\n"
+        return answer(connect(sockets, server, padded))[0]
+
+    assert [status("GET /health/live", MAX_HEAD_BYTES + more) for more in (0, 1)] == [200, 431]
+    urls = ("/health/live?".ljust(MAX_URL_BYTES + more, "a") for more in (0, 1, 100_000))
+    assert [status(f"GET {url}") for url in urls] == [200, 414, 414]
+
+
+def test_an_offer_of_http2_is_ignored_and_the_body_is_read(server, sockets):
+    body = json.dumps(RECALL).encode()
+    offer = head("POST /recall", ADMIN, len(body))[:-2] + b"Connection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
+    connection = connect(sockets, server, offer + body)
+    assert answer(connection)[0] == 200
+    connection.sendall(offer[:-2] + b"Expect: 100-continue\r\n\r\n")
+    assert b"100 Continue" in connection.recv(100)
+    connection.sendall(body)
+    assert answer(connection)[0] == 200
+    assert answer(connect(sockets, server, head("CONNECT /")))[0] == 400
 
 
 def test_a_stalled_sender_is_cut_off(impatient, sockets):

@@ -4,6 +4,7 @@ One key may hold half of each, so that it cannot shut the others out.
 """
 
 import asyncio
+import threading
 from time import monotonic
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -11,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.problems import problem_for
 from app.api.shares import calling_key
 from app.domain.access import NO_ACCESS
+from app.domain.allowance import hold_bytes
 from app.errors import NearfarError, TooManyRequestsError, TooSlowError, UnavailableError
 from app.service.parts import Service
 from app.settings import Settings
@@ -23,21 +25,31 @@ _FREE_BYTES = 64 * 1024
 
 class _Budget:
     def __init__(self, what: str, most: int) -> None:
-        self._what, self._most = what, most
+        self._what, self.most = what, most
         self.total = 0
         self._by_key: dict[str, int] = {}
+        # For a budget that threads other than the loop's draw on.
+        self.lock = threading.Lock()
 
-    def check(self, key: str | None, more: int, mine: int = 0) -> None:
+    def take(self, key: str | None, more: int, mine: int = 0) -> None:
         """A request that is alone always fits, so nothing within the other limits is refused for ever."""
-        if key is not None and (held := self._by_key.get(key, 0)) > mine and held + more > self._most // 2:
-            raise TooManyRequestsError(f"this key has too many {self._what} in flight; send fewer at a time")
-        if self.total > mine and self.total + more > self._most:
-            raise UnavailableError(f"the service has too many {self._what} in flight; try again shortly")
+        of_key = 0 if key is None else self._by_key.get(key, 0)
+        if of_key > mine and of_key + more > self.most // 2:
+            raise TooManyRequestsError(
+                f"this key is at its limit of {self.most // 2:,} {self._what} in flight; send fewer at a time"
+            )
+        if self.total > mine and self.total + more > self.most:
+            raise UnavailableError(
+                f"the service is at its limit of {self.most:,} {self._what} in flight; try again shortly"
+            )
+        self.total += more
+        if key is not None:
+            self._by_key[key] = of_key + more
 
-    def add(self, key: str | None, amount: int) -> None:
-        self.total += amount
-        if key is not None and (held := self._by_key.pop(key, 0) + amount):
-            self._by_key[key] = held
+    def give_back(self, key: str | None, amount: int) -> None:
+        self.total -= amount
+        if key is not None and (left := self._by_key.pop(key) - amount):
+            self._by_key[key] = left
 
 
 class Admission:
@@ -56,12 +68,12 @@ class Admission:
             return await self._app(scope, receive, send)
         key = scope["access"].key_id
         try:
-            self._requests.check(key, 1)
+            self._requests.take(key, 1)
         except UnavailableError as refusal:
             return await problem_for(refusal)(scope, receive, send)
         exchange = _Exchange(scope, receive, send, self._bytes, self._settings)
-        self._requests.add(key, 1)
         calling_key.set(key)
+        hold_bytes.set(exchange.hold)
         try:
             await self._app(scope, exchange.receive, exchange.send)
         except NearfarError as refusal:
@@ -70,20 +82,20 @@ class Admission:
                 raise
             await problem_for(refusal)(scope, receive, send)
         finally:
-            self._requests.add(key, -1)
-            if exchange.held:
-                self._bytes.add(key, -exchange.held)
+            self._requests.give_back(key, 1)
+            exchange.end()
         return None
 
 
 class _Exchange:
     """One request's body and answer, counted as they pass."""
 
-    held = 0
     answered = False
+    _held = 0
     _received = 0
     _more_body = True
     _replaced = False
+    _ended = False
 
     def __init__(
         self, scope: Scope, receive: Receive, send: Send, budget: _Budget, settings: Settings
@@ -109,9 +121,8 @@ class _Exchange:
         if self._more_body:
             earned = size / SLOWEST_RATE - (monotonic() - began)
             self._patience = min(self._patience + earned, self._settings.client_timeout_seconds)
-        if self._received > _FREE_BYTES:
-            # Only a route that streams reads past the limit, and it holds no more than that at a time.
-            self._hold(min(self._received, self._settings.max_body_bytes))
+        # Only a route that streams reads past the limit, and it holds no more than that at a time.
+        self.hold(min(self._received, self._settings.max_body_bytes))
         return message
 
     async def send(self, message: Message) -> None:
@@ -121,21 +132,31 @@ class _Exchange:
             # A write has happened by now, so its answer is never withheld.
             if size > _FREE_BYTES and (self._scope["method"] == "GET" or self._scope["path"] == "/recall"):
                 try:
-                    self._hold(size)
+                    self.hold(size)
                 except UnavailableError as refusal:
                     self._replaced = True
                     return await problem_for(refusal)(self._scope, self._receive, self._send)
         elif self._replaced:
             return None
-        elif self.held and not message.get("more_body", False):
+        elif self._held and not message.get("more_body", False):
             # The server takes a last part without waiting. An empty one waits until the client has the rest.
             await self._send({**message, "more_body": True})
             message = {"type": "http.response.body"}
         return await self._send(message)
 
-    def _hold(self, size: int) -> None:
-        if (more := size - self.held) > 0:
-            key = self._scope["access"].key_id
-            self._budget.check(key, more, self.held)
-            self._budget.add(key, more)
-            self.held = size
+    def hold(self, size: int) -> None:
+        """Counts the request as holding at least this much until it ends. Any thread may call it."""
+        if size <= _FREE_BYTES:
+            return
+        # However large an answer is, and however slowly it is read, it leaves some room for the others.
+        size = min(size, self._budget.most * 3 // 4)
+        with self._budget.lock:
+            if size > self._held and not self._ended:
+                self._budget.take(self._scope["access"].key_id, size - self._held, self._held)
+                self._held = size
+
+    def end(self) -> None:
+        with self._budget.lock:
+            self._ended = True
+            if self._held:
+                self._budget.give_back(self._scope["access"].key_id, self._held)

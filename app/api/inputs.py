@@ -1,17 +1,17 @@
 """Reading a request's body, query and path. Nothing unknown is ignored."""
 
-from collections import Counter
-
 from fastapi import Request
 from pydantic import TypeAdapter, ValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from app.api.parsing import Model, validate
-from app.api.value_count import MAX_VALUES, ValueCount
 from app.domain.faults import describe, quoted
 from app.domain.fields import Name
+from app.domain.value_count import ValueCount
 from app.errors import InvalidInputError, TooLargeError
 
+# The most that a call other than a batch can need is 100,000 ids.
+MAX_VALUES = 2**17
 _NAME = TypeAdapter(Name)
 
 
@@ -27,7 +27,7 @@ register_url_convertor("name", _NameConvertor())
 async def read_body(request: Request, *, with_query: bool = False, batch: bool = False) -> bytes:
     """Counted as it streams, so that one past the limit is refused before it is held.
 
-    A `batch` may hold any number of values, since a large one is parsed in another process.
+    The values in a `batch` are counted later, by the worker process that parses it.
     """
     if request.scope["query_string"] and not with_query:
         name = next(iter(request.query_params), "")
@@ -35,7 +35,7 @@ async def read_body(request: Request, *, with_query: bool = False, batch: bool =
     limit: int = request.app.state.service.settings.max_body_bytes
     declared, size, parts = int(request.headers.get("content-length", 0)), 0, []
     # A short body cannot hold too many.
-    values = None if batch or 0 < declared <= MAX_VALUES else ValueCount()
+    values = None if batch or 0 < declared <= MAX_VALUES else ValueCount(MAX_VALUES)
     if declared <= limit:
         async for part in request.stream():
             if (size := size + len(part)) > limit:
@@ -44,16 +44,17 @@ async def read_body(request: Request, *, with_query: bool = False, batch: bool =
                 values.add(part)
             parts.append(part)
     if max(declared, size) > limit:
-        raise TooLargeError(f"body: is over the limit of {limit:,} bytes; send smaller batches")
+        raise TooLargeError(f"body: is over the limit of {limit:,} bytes; send less at a time")
     return b"".join(parts)
 
 
 def query_of(request: Request, model: type[Model]) -> Model:
-    parameters = request.query_params
-    for name, count in Counter(name for name, _ in parameters.multi_items()).items():
-        if count > 1:
+    given: dict[str, str] = {}
+    for name, value in request.query_params.multi_items():
+        if name in given:
             raise InvalidInputError(f"{quoted(name)}: is given more than once; send it once")
-    return validate(model, dict(parameters), strict=False)
+        given[name] = value
+    return validate(model, given, strict=False)
 
 
 def path_name(request: Request, parameter: str) -> str:

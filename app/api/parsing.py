@@ -31,4 +31,4 @@ def validate(model: type[Model], value: object, *, strict: bool) -> Model:
     try:
         return model.model_validate(value, strict=strict)
     except ValidationError as error:
-        raise InvalidInputError(describe(error, known=model.model_fields)) from None
+        raise InvalidInputError(describe(error, model=model)) from None

@@ -6,13 +6,16 @@ from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
 from app.api.parsing import parse
 from app.domain.access import Access
-from app.domain.fields import DEFAULT_NAMESPACE, MAX_BATCH, MAX_LIMIT, Label, Limit, Name
+from app.domain.fields import DEFAULT_NAMESPACE, MAX_BATCH, MAX_LIMIT, Ids, Label, Limit, Name
 from app.domain.memory import Draft, Input
 from app.domain.namespace import NamespaceSettings
 from app.domain.selection import Filter, Selection, parse_filter_text
+from app.domain.value_count import require_few_values
 from app.service.revision import Incoming
 
-MAX_DELETED_IDS = 100_000
+# Room for a full batch of vectors of 4,096 numbers each.
+MAX_BATCH_VALUES = 2**22
+_FAR_TOO_MANY_FIELDS = 100
 Cursor = Annotated[str, Field(max_length=4096, description="The last page's `next_cursor`.")]
 
 
@@ -27,8 +30,20 @@ class NewMemory(Draft, InNamespace):
 class NewMemories(InNamespace):
     memories: list[Draft] = Field(max_length=MAX_BATCH, fail_fast=True, description="Oldest first.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_fields(cls, body: object) -> object:
+        """Validation builds a fault for every unknown field, and there is room for two million."""
+        if isinstance(body, dict):
+            memories = body.get("memories")
+            for fields in (body, *(memories[: MAX_BATCH + 1] if isinstance(memories, list) else ())):
+                if isinstance(fields, dict) and len(fields) > _FAR_TOO_MANY_FIELDS:
+                    raise ValueError(f"an object has {len(fields):,} fields; put your own under metadata")
+        return body
+
 
 def read_batch(body: bytes, access: Access) -> tuple[str, list[Incoming]]:
+    require_few_values(body, MAX_BATCH_VALUES)
     batch = parse(NewMemories, body)
     access.require(batch.namespace, write=True)
     return batch.namespace, [Incoming(draft) for draft in batch.memories]
@@ -48,7 +63,7 @@ class MemoryListing(Selection, InNamespace):
 
 
 class Deletion(Selection, InNamespace):
-    ids: Annotated[list[Name], Field(max_length=MAX_DELETED_IDS, fail_fast=True)] | None = None
+    ids: Ids | None = None
     dry_run: bool = Field(False, description="Count, and delete nothing.")
 
     @model_validator(mode="after")

@@ -32,7 +32,9 @@ class Shares:
         if (share := self._by_key.get(key)) is None:
             share = self._by_key[key] = _Share(asyncio.Semaphore(self._threads))
         if share.requests >= self._most:
-            raise TooManyRequestsError("this key has too many requests waiting; send fewer at a time")
+            raise TooManyRequestsError(
+                f"this key is at its limit of {self._most} requests running or waiting; send fewer at a time"
+            )
         share.requests += 1
         try:
             async with share.turns:

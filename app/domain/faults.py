@@ -1,9 +1,10 @@
 """Validation failures, put into sentences that name the field, the cause and the fix."""
 
 import difflib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 _MOST_REPORTED = 5
@@ -29,23 +30,45 @@ def describe(
     error: ValidationError,
     *,
     name: Callable[[Sequence[int | str]], str] = field_path,
+    model: type[BaseModel] | None = None,
     known: Iterable[str] = (),
 ) -> str:
-    """One line for the first few faults. It never repeats a value, which may be private."""
+    """One line for the first few faults. It never repeats a value, which may be private.
+
+    For a misspelt field it suggests one of `known`, or of those that `model` has at that place.
+    """
     faults = error.errors(include_url=False, include_input=False)
-    lines = [f"{name(fault['loc'])}: {_cause(fault, known)}" for fault in faults[:_MOST_REPORTED]]
+    lines = [f"{name(fault['loc'])}: {_cause(fault, model, known)}" for fault in faults[:_MOST_REPORTED]]
     if len(faults) > _MOST_REPORTED:
         lines.append(f"and {len(faults) - _MOST_REPORTED} more")
     return "; ".join(lines)
 
 
-def _cause(fault: ErrorDetails, known: Iterable[str]) -> str:
+def _cause(fault: ErrorDetails, model: type[BaseModel] | None, known: Iterable[str]) -> str:
     match fault["type"]:
         case "extra_forbidden":
-            return f"is not a known field; {did_you_mean(str(fault['loc'][-1]), known)}"
+            *parents, sent = fault["loc"]
+            return f"is not a known field; {did_you_mean(str(sent), (*known, *_fields_at(model, parents)))}"
+        case "string_too_long":
+            return f"is over the limit of {fault['ctx']['max_length']:,} characters; shorten it"
+        case "too_long":
+            return f"is over the limit of {fault['ctx']['max_length']:,} items; send fewer at a time"
+        case "string_too_short" | "too_short" if fault["ctx"]["min_length"] == 1:
+            return "is empty; give it a value"
         case "missing":
             return "is required; add it"
         case "string_unicode":
             return "holds half a surrogate pair; send whole Unicode characters"
         case kind:
             return _JSON_TYPES.get(kind) or fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+
+
+def _fields_at(shape: object, location: Sequence[int | str]) -> Iterator[str]:
+    """The names of the fields of the model at `location` within `shape`, through lists and unions."""
+    if not (isinstance(shape, type) and issubclass(shape, BaseModel)):
+        for inner in get_args(shape):
+            yield from _fields_at(inner, location)
+    elif not (names := [step for step in location if isinstance(step, str)]):
+        yield from shape.model_fields
+    elif names[0] in shape.model_fields:
+        yield from _fields_at(shape.model_fields[names[0]].annotation, names[1:])

@@ -13,6 +13,7 @@ from app.domain import moments
 from app.domain.embedded import Vector
 
 MAX_BATCH = 1000
+MAX_IDS = 100_000
 MAX_CONTENT = 500_000
 MAX_QUERY = 32_000
 MAX_NAME = 512
@@ -23,6 +24,8 @@ DEFAULT_NAMESPACE = "default"
 EMPTY_OBJECT = "{}"
 
 Kind = Literal["memory", "episode"]
+
+_encode_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def _without_nul(text: str) -> str:
@@ -52,18 +55,15 @@ def json_object_text(value: object) -> str:
     except (ValueError, TypeError):
         raise ValueError("holds NaN, an infinity or another value that JSON cannot carry") from None
     if size > MAX_JSON_BYTES:
-        raise ValueError(f"is {size:,} bytes as JSON; the limit is {MAX_JSON_BYTES:,}")
+        raise ValueError(f"is {size:,} bytes as JSON; the limit is {MAX_JSON_BYTES:,}, so shorten it")
     return text
-
-
-_encode_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def _check_nested(container: dict[Any, Any] | list[Any], levels_left: int) -> None:
     if not levels_left:
         raise ValueError(f"is nested more than {MAX_JSON_DEPTH} levels deep; flatten it")
     if len(container) > MAX_JSON_BYTES:
-        raise ValueError(f"is over the limit of {MAX_JSON_BYTES:,} bytes as JSON")
+        raise ValueError(f"is over the limit of {MAX_JSON_BYTES:,} bytes as JSON; shorten it")
     for item in (*container, *container.values()) if isinstance(container, dict) else container:
         if isinstance(item, str):
             _without_nul(item)
@@ -111,6 +111,7 @@ _VECTOR_SCHEMA = WithJsonSchema(
 OBJECT_SCHEMA = WithJsonSchema({"type": "object", "additionalProperties": True})
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_without_nul)]
+Ids = Annotated[list[Name], Field(max_length=MAX_IDS, fail_fast=True)]
 Label = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(_without_nul)]
 Content = Annotated[str, Field(min_length=1, max_length=MAX_CONTENT), AfterValidator(_not_blank)]
 QueryText = Annotated[str, Field(max_length=MAX_QUERY)]

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from app.domain.fields import (
     DEFAULT_NAMESPACE,
-    MAX_BATCH,
+    Ids,
     Label,
     Limit,
     MomentWithOffset,
@@ -16,7 +16,7 @@ from app.domain.fields import (
     VectorField,
     ZoneName,
 )
-from app.domain.memory import Input, Placed
+from app.domain.memory import Input, Memory, Placed
 from app.domain.ranking import Arm, Ranking, RankingOverrides
 from app.domain.selection import Selection
 
@@ -25,7 +25,7 @@ MAX_NEIGHBORS = 10
 
 
 class Exclude(Input):
-    ids: Annotated[list[Name], Field(max_length=MAX_BATCH)] | None = None
+    ids: Ids | None = None
     conversation: Label | None = None
 
 
@@ -78,6 +78,10 @@ class Result:
     def text(self) -> str:
         content = self.placed.memory.content
         return content if self.passage is None else content[slice(*self.passage)]
+
+    def attached(self) -> list[Memory]:
+        """Its neighbours and its history."""
+        return [*(turn.memory for turn in self.before + self.after), *(self.placed.history or ())]
 
 
 @dataclass(frozen=True, slots=True)

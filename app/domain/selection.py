@@ -11,18 +11,13 @@ from app.domain.faults import did_you_mean, quoted
 from app.domain.fields import OBJECT_SCHEMA, Kind, LastMoment, Moment, Name, json_object_text
 from app.domain.memory import Input
 
-MAX_CONDITIONS = 256
-MAX_PATHS = 32
-# Each of these looks at every distinct string under its path.
-MAX_TEXT_CONDITIONS = 16
-
 _ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$contains", "$exists", "$not")
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """A positive test of one path: `$in`, an ordering, `$contains` or `$exists`."""
+    """A positive test of one path: `$in`, an ordering, `$contains` or `$exists`. Equality is `$in`."""
 
     path: str
     operator: str
@@ -31,7 +26,7 @@ class Condition:
 
 @dataclass(frozen=True, slots=True)
 class Combined:
-    """`$not` has one part. The negative operators are the negations of the positive ones."""
+    """`$not` has one part. `$ne`, `$nin` and `$exists: false` are `$not` around a condition."""
 
     operator: Literal["$and", "$or", "$not"]
     parts: tuple["Filter", ...]
@@ -51,19 +46,7 @@ def conditions(node: Filter) -> Iterator[Condition]:
 def parse_filter(value: object) -> Filter | None:
     """None for `{}`, which keeps every row."""
     json_object_text(value)
-    if not value:
-        return None
-    parsed = _clause(value)
-    found = list(conditions(parsed))
-    if len(found) > MAX_CONDITIONS:
-        raise ValueError(f"has {len(found)} conditions; the limit is {MAX_CONDITIONS}, so use $in for lists")
-    if sum(isinstance(condition.value, str) for condition in found) > MAX_TEXT_CONDITIONS:
-        raise ValueError(
-            f"has more than {MAX_TEXT_CONDITIONS} orderings or $contains on strings; use fewer, or use $in"
-        )
-    if len({condition.path for condition in found}) > MAX_PATHS:
-        raise ValueError(f"names more than {MAX_PATHS} different paths; use fewer")
-    return parsed
+    return _clause(value) if value else None
 
 
 def parse_filter_text(text: str) -> Filter | None:
@@ -149,6 +132,5 @@ class Selection(Input):
         return {condition.path for condition in conditions(self.filter)} if self.filter else set()
 
     def narrows(self) -> bool:
-        return (self.filter, self.since, self.until, self.conversation, self.speaker, self.kind) != (
-            None,
-        ) * 6
+        fields = (self.filter, self.since, self.until, self.conversation, self.speaker, self.kind)
+        return fields.count(None) < len(fields)

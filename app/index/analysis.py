@@ -12,8 +12,10 @@ import Stemmer
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
+from app.domain.unicode import normalized
+
 # Raise the number whenever the same text would give other terms or columns: snapshots are then rebuilt.
-ANALYSIS_VERSION = f"2/{Stemmer.version()}/{unicodedata.unidata_version}"
+ANALYSIS_VERSION = f"3/{Stemmer.version()}/{unicodedata.unidata_version}"
 
 Terms = NDArray[np.uint64]
 Read = TypeVar("Read")
@@ -54,8 +56,8 @@ def fold(text: str) -> str:
     """Without case, width or accents."""
     if text.isascii():
         return text.lower()
-    decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", decomposed)).replace("’", "'")
+    decomposed = normalized("NFKD", normalized("NFKD", text).casefold())
+    return normalized("NFC", _OPTIONAL_MARKS.sub("", decomposed)).replace("’", "'")
 
 
 def spellings(text: str) -> Iterator[str]:
@@ -145,4 +147,4 @@ def is_unspaced(text: str) -> bool:
 
 def label_hash(label: str | None) -> int:
     """Stands for a conversation or a speaker; 0 means none."""
-    return xxh3_64_intdigest(label.encode()) or 1 if label else 0
+    return (xxh3_64_intdigest(label.encode()) or 1) if label else 0

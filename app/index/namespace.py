@@ -1,6 +1,7 @@
 """One namespace's indexes, as of one commit. Read under `lock.reading()`, change under `lock.writing()`."""
 
 import time
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,10 +11,11 @@ import numpy as np
 from app.domain.listed import NO_SLOTS, Slots, distinct
 from app.domain.memory import Memory
 from app.domain.namespace import Head
-from app.domain.selection import MAX_PATHS, Selection
+from app.domain.selection import Selection
 from app.index.arrays import locate, running_total
+from app.index.columns import Columns
 from app.index.delta import Change, Delta, columns_of
-from app.index.filters import Column, parse_metadata, selected, set_values
+from app.index.filters import selected
 from app.index.graph import Segment
 from app.index.lexical import Lexical
 from app.index.lock import ReadWriteLock
@@ -22,7 +24,6 @@ from app.index.vectors import Vectors
 
 # What an empty index takes in Python objects.
 _BASE_BYTES = 12_000
-_MOST_COLUMNS = 2 * MAX_PATHS
 
 
 class OutOfStepError(Exception):
@@ -36,7 +37,7 @@ class NamespaceIndex:
         self.rows = Rows()
         self.vectors = Vectors(dimension)
         self.lexical = Lexical()
-        self.columns: dict[str, Column] = {}
+        self.columns = Columns()
         self.segments: list[Segment] = []
         # The segments hold every live row below this slot, but for the strays, whose vectors have changed.
         self.absorbed = 0
@@ -48,13 +49,7 @@ class NamespaceIndex:
 
     @property
     def nbytes(self) -> int:
-        parts: tuple[Any, ...] = (
-            self.rows,
-            self.vectors,
-            self.lexical,
-            *self.columns.values(),
-            *self.segments,
-        )
+        parts: tuple[Any, ...] = (self.rows, self.vectors, self.lexical, self.columns, *self.segments)
         return _BASE_BYTES + sum(part.nbytes for part in parts)
 
     def apply(self, change: Change) -> None:
@@ -73,7 +68,7 @@ class NamespaceIndex:
         self.rows.append(delta.columns, delta.speakers)
         self.vectors.append(delta.vectors, delta.chunk_counts)
         self.lexical.append(delta.postings.shifted(start))
-        set_values(self.columns, np.arange(start, self.rows.count), delta.metadata, self.rows.count)
+        self.columns.write(np.arange(start, self.rows.count), delta.metadata, self.rows.count)
         self.unsaved += len(delta.metadata)
 
     def _edit(self, delta: Delta) -> None:
@@ -83,7 +78,7 @@ class NamespaceIndex:
             # Expired here by this machine's clock, and given longer by one whose clock is behind.
             raise OutOfStepError
         self.rows.edit(slots, delta.columns, delta.speakers)
-        set_values(self.columns, slots, delta.metadata, self.rows.count)
+        self.columns.write(slots, delta.metadata, self.rows.count)
         bounds = running_total(delta.chunk_counts).tolist()
         changed = [
             slot
@@ -107,31 +102,26 @@ class NamespaceIndex:
         self.unsaved += rows
 
     def lacks(self, paths: set[str]) -> bool:
-        return not self.columns.keys() >= paths
+        return not self.columns.by_path.keys() >= paths
 
     def add_columns(self, paths: set[str], pages: Iterable[Sequence[Sequence[Any]]]) -> None:
         """From every row's `seq` and metadata as of `head`. Takes the lock itself, and only at the end."""
-        fresh = {path: Column(path) for path in paths - self.columns.keys()}
-        seqs = [np.empty(0, np.int64)]
-        codes = {path: [np.empty(0, np.int32)] for path in fresh}
-        for page in pages:
-            seqs.append(np.array([row[0] for row in page], np.int64))
-            parsed = parse_metadata([row[1] for row in page])
-            for path, column in fresh.items():
-                codes[path].append(column.encode(parsed))
+        fresh, seqs = Columns(paths - self.columns.by_path.keys()), array("q")
+
+        def metadata_of(page: Sequence[Sequence[Any]]) -> list[str]:
+            seqs.extend(row[0] for row in page)
+            return [row[1] for row in page]
+
+        encoded = fresh.encode(map(metadata_of, pages))
         with self.lock.writing():
-            places, found = locate(self.rows.seq[: self.rows.count], np.concatenate(seqs))
-            for path, column in fresh.items():
-                column.codes = np.zeros(self.rows.count, np.int32)
-                column.codes[places[found]] = np.concatenate(codes[path])[found]
-            others = [path for path in self.columns if path not in paths]
-            dropped = others[: max(0, len(self.columns) + len(fresh) - _MOST_COLUMNS)]
-            self.columns = {path: kept for path, kept in self.columns.items() if path not in dropped} | fresh
+            slots, found = locate(self.rows.seq[: self.rows.count], np.frombuffer(seqs, np.int64))
+            fresh.put(encoded, np.where(found, slots, -1), self.rows.count)
+            self.columns.add(fresh, paths)
 
 
 def matching(selection: Selection, memories: Sequence[Memory]) -> list[Memory]:
     """Applies a selection to rows that no index holds, such as superseded ones, with the same meaning."""
-    rows, columns = Rows(), {path: Column(path) for path in selection.paths()}
+    rows, columns = Rows(), Columns(selection.paths())
     rows.append(*columns_of(memories))
-    set_values(columns, np.arange(rows.count), [memory.metadata for memory in memories], rows.count)
+    columns.put(columns.encode([[memory.metadata for memory in memories]]), np.arange(rows.count), rows.count)
     return [memories[slot] for slot in selected(selection, rows, columns).nonzero()[0].tolist()]

@@ -13,6 +13,7 @@ import numpy as np
 
 from app.domain.embedded import Vector
 from app.domain.listed import Mask, Slots, distinct
+from app.index.columns import Columns
 from app.index.graph import SEGMENT_NODES, Segment
 from app.index.namespace import NamespaceIndex
 from app.index.postings import merge
@@ -129,7 +130,7 @@ def _compact(index: NamespaceIndex) -> None:
         index.rows.compact(keep, renumbered)
         index.vectors.compact(keep)
         # Their dictionaries hold removed rows' values; they are built again on first use.
-        index.columns = {}
+        index.columns = Columns()
         in_graph = _without(keep, index.strays)
         for segment in index.segments:
             segment.members = segment.members.keeping(in_graph, renumbered)

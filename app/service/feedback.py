@@ -18,6 +18,13 @@ _FUSIONS: tuple[Fusion, ...] = get_args(Fusion)
 _NONCE_BYTES = 6
 # For each namespace: a checksum of its name, the fusion, `w` in steps, and the first `seq` in the window.
 _PART = struct.Struct("<IBBQ")
+# By whether a near row was used, and whether a far one was.
+_WHERE: dict[tuple[bool, bool], Used] = {
+    (False, False): "none",
+    (True, False): "near",
+    (False, True): "far",
+    (True, True): "both",
+}
 
 
 def make_recall_id(parts: Iterable[tuple[str, Ranking, int]]) -> str:
@@ -31,17 +38,23 @@ def make_recall_id(parts: Iterable[tuple[str, Ranking, int]]) -> str:
 def give_feedback(service: Service, namespace: str, recall_id: str, used: Sequence[str]) -> Used:
     """Counts where the used rows lay at the time of the recall."""
     fusion, step, window_start = _read_recall_id(recall_id, namespace)
+    now = moments.now()
     with service.store.read() as reader:
         head = reader.head(namespace)
-        rows = reader.whole_by_id(head, used) if head and used else []
-    now = moments.now()
-    if missing := set(used) - {row.id for row in rows if not row.expired(now)}:
+        # Page by page, because the memories may be very long.
+        pages = reader.pages_of(head, reader.seqs_of(head, used)) if head else ()
+        is_near = {
+            row.id: row.pinned or row.seq >= window_start
+            for page in pages
+            for row in page
+            if not row.expired(now)
+        }
+    if missing := set(used) - is_near.keys():
         raise InvalidInputError(
             f"used: namespace {quoted(namespace)} has no memory {quoted(min(missing))}; "
             "send only ids that the recall returned from it"
         )
-    near = {row.pinned or row.seq >= window_start for row in rows}
-    where: Used = "none" if not near else "both" if len(near) == 2 else "near" if True in near else "far"
+    where = _WHERE[any(is_near.values()), not all(is_near.values())]
     service.metrics.of(fusion, step).feedback[where].inc()
     return where
 

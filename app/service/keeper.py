@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from app.domain import moments
+from app.domain.allowance import FEW_ROWS, reserve
 from app.domain.embedded import ModelIdentity
 from app.domain.memory import Memory
 from app.domain.namespace import Head
@@ -46,6 +47,12 @@ class Read(Generic[P]):
     planned: P
     rows: dict[int, Memory]
     head: Head
+
+
+def _load(reader: Reader, head: Head, seqs: list[int]) -> tuple[dict[int, Memory], Stamp | None]:
+    if len(seqs) > FEW_ROWS:
+        reserve(reader.text_size(head, seqs))
+    return reader.rows_and_stamp(head, seqs)
 
 
 class Keeper:
@@ -87,7 +94,7 @@ class Keeper:
                     if index.lacks(paths):
                         continue
                     planned = plan(index, seqs)
-                return Read(planned, reader.rows_and_stamp(index.head, planned.wanted())[0], index.head)
+                return Read(planned, _load(reader, index.head, planned.wanted())[0], index.head)
         return None
 
     def _read_hopefully(
@@ -112,7 +119,7 @@ class Keeper:
             head, planned = index.head, plan(index, seqs)
         unacknowledged = self._unacknowledged.copy()
         with self._store.read() as reader:
-            rows, stamp = reader.rows_and_stamp(head, planned.wanted())
+            rows, stamp = _load(reader, head, planned.wanted())
         return Read(planned, rows, head) if stamp and self._is_current(head, stamp, unacknowledged) else None
 
     def _is_current(self, head: Head, stamp: Stamp, unacknowledged: set[int]) -> bool:

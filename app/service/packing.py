@@ -1,5 +1,6 @@
 """Fitting results into a prompt."""
 
+from app.domain.allowance import size_of
 from app.domain.recall import Result
 
 _BYTES_A_TOKEN = 4
@@ -14,10 +15,13 @@ def pack(results: list[Result], max_tokens: int) -> tuple[list[Result], int]:
     """The best results that fit, in order, and their tokens. One that is too long is passed over."""
     packed, spent = [], 0
     for result in results:
-        cost = count_tokens(result.text())
-        cost += sum(count_tokens(turn.memory.content) for turn in result.before + result.after)
-        cost += sum(count_tokens(older.content) for older in result.placed.history or ())
+        cost = count_tokens(result.text()) + sum(count_tokens(each.content) for each in result.attached())
         if spent + cost <= max_tokens:
             packed.append(result)
             spent += cost
     return packed, spent
+
+
+def answer_size(results: list[Result]) -> int:
+    """In characters. A turn counts once for each result that it is a neighbour of."""
+    return sum(size_of((result.placed.memory, *result.attached())) for result in results)

@@ -7,6 +7,7 @@ from time import monotonic, perf_counter
 from typing import Any
 
 from app.domain import moments
+from app.domain.allowance import reserve
 from app.domain.memory import Memory, Placed
 from app.domain.namespace import Head
 from app.domain.ranking import ARMS, Ranking
@@ -17,7 +18,7 @@ from app.index.planner import Probe
 from app.ranking.push_out import push_out
 from app.service.feedback import make_recall_id
 from app.service.history import histories
-from app.service.packing import pack
+from app.service.packing import answer_size, pack
 from app.service.parts import Service
 from app.service.question import Question
 from app.service.search import Hit, Search, search
@@ -56,6 +57,8 @@ def recall(service: Service, request: RecallRequest, overrides: Mapping[str, Any
     tokens = None
     if request.max_tokens is not None:
         results, tokens = pack(results, request.max_tokens)
+    if request.neighbors or request.history:
+        reserve(answer_size(results))
 
     service.metrics.count_recall(
         found[0].search.ranking,

@@ -68,6 +68,10 @@ class Reader:
         found = {row[3]: Memory(*row[3:]) for row in rows if row[3] is not None}
         return found, Stamp(*rows[0][:3]) if rows else None
 
+    def text_size(self, head: Head, seqs: Sequence[int]) -> int:
+        """The characters of content and metadata in these rows, without loading them."""
+        return int(self._keyed(self._sql.text_size, head, seqs)[0][0] or 0)
+
     def seqs_of(self, head: Head, ids: Sequence[str]) -> list[int]:
         return [seq for _, seq in self._keyed(self._sql.seqs_by_id, head, ids)] if ids else []
 

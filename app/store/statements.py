@@ -21,7 +21,7 @@ class Statements:
     def __init__(self, dialect: Dialect) -> None:
         by_id_index = sa.literal_column(ID_INDEX_NAMESPACE) == NAMESPACE
 
-        def keyed(key: str, *columns: sa.Column[Any]) -> sa.Subquery:
+        def keyed(key: str, *columns: sa.ColumnElement[Any]) -> sa.Subquery:
             within = by_id_index if key == "id" else IN_NAMESPACE
             return dialect.each_key(sa.select(*columns).where(within), memories.c[key])
 
@@ -45,6 +45,9 @@ class Statements:
         self.whole_by_id = sa.select(keyed("id", *FIELDS_AND_VECTORS))
         self.whole_by_seq = sa.select(keyed("seq", *FIELDS_AND_VECTORS))
         self.sizes_by_seq = sa.select(keyed("seq", memories.c.seq, memories.c.size))
+        # Neither database reads a blob to find its length.
+        text_size = (memories.c.size - sa.func.length(memories.c.vectors)).label("text_size")
+        self.text_size = sa.select(sa.func.sum(keyed("seq", text_size).c.text_size))
         self.spans_by_seq = sa.select(keyed("seq", memories.c.seq, memories.c.spans))
         self.predecessors = sa.select(keyed("superseded_by", *FIELDS))
         links = (memories.c.seq, memories.c.id, memories.c.superseded_by, memories.c.expires_at)

@@ -1,0 +1,89 @@
+"""Requests that are small to send but would be very large to answer or to parse."""
+
+import json
+
+import pytest
+
+from app.api.requests import MAX_BATCH_VALUES, read_batch
+from app.domain import allowance
+from app.domain.access import FULL_ACCESS
+from app.domain.fields import MAX_CONTENT, MAX_JSON_BYTES, MAX_LIMIT
+from app.domain.memory import Memory
+from app.domain.recall import RecallRequest
+from app.domain.unicode import normalized
+from app.errors import InvalidInputError, TooLargeError, UnavailableError
+from app.index.analysis import fold
+from app.service.recall import recall
+from app.store.reader import Reader
+from tests.harness import OWN_VECTORS, axis, ids, note
+
+TEXT = "é" * 998
+
+
+@pytest.fixture
+def service(start):
+    """100 turns of 1,000 characters each, their metadata included."""
+    running = start(**OWN_VECTORS)
+    running.load([note(f"m{at}", TEXT, conversation="c") for at in range(100)])
+    return running
+
+
+def test_the_largest_limit_over_the_longest_memories_is_allowed():
+    longest = Memory(1, "id", "x" * MAX_CONTENT, 0, "x" * MAX_JSON_BYTES, *[None] * 7, False)
+    assert allowance.size_of([longest] * MAX_LIMIT) <= allowance.MAX_ANSWER_CHARACTERS
+
+
+def test_too_many_long_rows_are_refused_before_they_are_loaded(service, monkeypatch):
+    monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 80_000)
+    assert len(service.call("GET", "/memories", limit=80)["memories"]) == 80
+    monkeypatch.delattr(Reader, "rows_and_stamp")
+    assert "80,000 characters" in service.call("GET", "/memories", limit=81, expect=422)["detail"]
+    service.call("POST", "/recall", {"vector": axis(1), "limit": 81}, expect=422)
+
+
+def test_a_turn_counts_each_time_that_it_is_a_neighbour(service, monkeypatch):
+    monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 80_000)
+    asked = {"vector": axis(1), "limit": 10, "neighbors": 10}
+    service.call("POST", "/recall", asked, expect=422)
+    assert service.call("POST", "/recall", asked | {"max_tokens": 20_000})["results"]
+
+
+def test_rows_are_counted_as_bytes_in_flight_before_they_are_loaded(service, monkeypatch):
+    def full(size):
+        raise UnavailableError(f"no room for {size}")
+
+    monkeypatch.delattr(Reader, "rows_and_stamp")
+    before = allowance.hold_bytes.set(full)
+    try:
+        with pytest.raises(UnavailableError, match="100000"):
+            recall(service.service, RecallRequest(vector=axis(1), limit=100))
+    finally:
+        allowance.hold_bytes.reset(before)
+
+
+def test_exclude_takes_as_many_ids_as_a_delete(service):
+    excluded = [f"m{at}" for at in range(1, 100_001)]
+    assert ids(service.recall(vector=axis(1), exclude={"ids": excluded})) == ["m0"]
+
+
+def test_a_batch_of_too_many_values_is_refused_before_it_is_parsed():
+    with pytest.raises(TooLargeError, match="4,194,304 JSON values"):
+        read_batch(b'{"memories":[' + b"{}," * (MAX_BATCH_VALUES // 2), FULL_ACCESS)
+    commas_in_text = json.dumps({"memories": [note("a", "," * MAX_CONTENT)] * 9}).encode()
+    assert len(read_batch(commas_in_text, FULL_ACCESS)[1]) == 9
+
+
+def test_a_batch_of_countless_unknown_fields_gets_one_fault():
+    fields = dict.fromkeys(map(str, range(5000)), 0)
+    for body in (fields, {"memories": [note("a"), fields]}):
+        with pytest.raises(InvalidInputError, match="has 5,000 fields"):
+            read_batch(json.dumps(body).encode(), FULL_ACCESS)
+
+
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73", "\uff9e\u0316", "\u0f72\u0f71\u00ad"])
+def test_an_endless_run_of_marks_is_cut_before_it_is_sorted(marks):
+    assert len(fold("ཀ" + marks * 5000)) < 200
+
+
+def test_ordinary_marks_are_kept_in_a_long_text():
+    assert normalized("NFC", "Vie\u0323\u0302t น้ำ " * 100) == "Việt น้ำ " * 100
