@@ -5,12 +5,12 @@ one. Neither is a time to come: no memory is dated then.
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import islice
 
+from app.domain.unicode import normalized
 from app.ranking import timecues_words as words
 from app.ranking.timecues_words import Unit
 
@@ -35,7 +35,7 @@ class TimeCue:
 
 def find_cues(query: str, *, now: float, zone: tzinfo) -> tuple[TimeCue, ...]:
     """The query's cues in order, counted from `now` (epoch seconds) on the calendar of `zone`."""
-    text = unicodedata.normalize("NFKC", query).casefold()
+    text = normalized("NFKC", query).casefold()
     if _TRIGGERS.isdisjoint(_WORD.findall(text)) and (text.isascii() or not _UNSPACED_TRIGGER.search(text)):
         return ()
     text = " ".join(text.replace("’", "'").split())

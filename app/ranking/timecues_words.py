@@ -11,10 +11,8 @@ _PERIODS: dict[tuple[Unit, int], str] = {
     ("day", 1): "yesterday|last night|gestern|ayer|anoche|hier soir|hier matin|ontem"
     "|昨日|きのう|昨夜|昨晩|昨天|昨晚|어제",
     ("day", 2): "day before yesterday|vorgestern|anteayer|avant-hier|anteontem|一昨日|おととい|前天|그저께",
-    (
-        "week",
-        0,
-    ): "this week|diese woche|dieser woche|esta semana|cette semaine|今週|本周|这周|這週|이번 주|이번주",
+    ("week", 0): "this week|diese woche|dieser woche|esta semana|cette semaine"
+    "|今週|本周|这周|這週|이번 주|이번주",
     ("week", 1): "last week|previous week|letzte woche|letzten woche|semana pasada|semaine dernière"
     "|semana passada|先週|上周|上週|上星期|上个星期|지난주|지난 주",
     ("week", 2): "week before last|vorletzte woche|先々週|上上周",
