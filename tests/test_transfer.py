@@ -8,6 +8,7 @@ import pytest
 from app.domain import moments
 from app.errors import EmbedderUnavailableError
 from app.service.scribe import Scribe
+from app.service.sweeper import sweep
 from app.service.transfer import importing, staged
 from app.service.transfer.exporting import export as export_store
 from tests.harness import OWN_VECTORS, axis, vectors
@@ -196,3 +197,48 @@ def test_a_key_moves_only_what_it_is_granted(start_embedded):
     import_(running, [{"nearfar": "namespace", "name": "theirs", "settings": {"window": 1}}], expect=403)
     running.call("GET", "/export", namespace="mine", expect=404)
     assert import_(running, [said("b", namespace="theirs")], namespace="mine")["namespaces"] == ["mine"]
+
+
+def test_a_deleted_memory_that_had_been_superseded_comes_back_as_history(start):
+    running = start(**OWN_VECTORS)
+    records = [
+        said("a", 1, id="a"),
+        said("b", 2, id="b", supersedes="a"),
+        said("c", 3, id="c", supersedes="b"),
+    ]
+    import_(running, records)
+    running.call("DELETE", "/memories/b")
+    assert counts(import_(running, records)) == {"added": 2, "unchanged": 1}
+    assert oldest_first(running) == ["c"]
+    assert [row["id"] for row in running.call("GET", "/memories/c", history=True)["history"]] == ["b", "a"]
+
+
+@pytest.mark.parametrize("batch", [1, 1000])
+def test_a_record_that_has_expired_takes_its_history_and_spares_its_successor(start, monkeypatch, batch):
+    monkeypatch.setattr(staged, "MAX_BATCH", batch)
+    running, past = start(**OWN_VECTORS), "2021-01-01"
+    records = [
+        said("outdated", 1, id="a"),
+        said("expired", 2, id="b", supersedes="a", expires_at=past),
+        said("expired too", 3, id="c", expires_at=past),
+        said("follows c", 4, supersedes="c"),
+        said("outdated too", 5, id="d"),
+        said("expired between", 6, id="e", supersedes="d", expires_at=past),
+        said("follows e", 7, supersedes="e"),
+    ]
+    for swept in (False, True, False):
+        assert import_(running, records)["skipped"] == 3
+        if swept:
+            sweep(running.service)
+        assert oldest_first(running) == ["follows c", "follows e"]
+        assert running.call("POST", "/memories/get", {"ids": list("abcde")}) == {"memories": []}
+
+
+def test_an_export_that_has_expired_since_brings_no_history_back(start, monkeypatch):
+    running = start(**OWN_VECTORS)
+    running.load([said("old", id="a"), said("new", supersedes="a", expires_at="2999-01-01"), said("stays")])
+    exported = export(running)
+    monkeypatch.setattr(moments, "now", lambda: moments.LATEST)
+    assert import_(running, exported, namespace="copy")["skipped"] == 1
+    running.call("GET", "/memories/a", namespace="copy", expect=404)
+    assert oldest_first(running, namespace="copy") == ["stays"]

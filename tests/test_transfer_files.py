@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.service.transfer import json_records
-from app.service.transfer.text import Text
+from app.service.transfer.reading import json_records
+from app.service.transfer.reading.text import Text
 from tests.harness import Running
 from tests.transfer import counts, import_, lines, oldest_first
 
@@ -201,3 +201,35 @@ def test_json_reads_the_same_wherever_the_pieces_end(records, piece):
         with patch.object(json_records, "_PIECE", piece):
             found = list(json_records.json_records(Text(io.BytesIO(body.encode()), None)))
         assert found == list(enumerate(records, first_line))
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "start"),
+    [
+        ('{"content": "a"}\n{"content": "a", "x": [' + "{}," * 3_000_000, 413, "line 2: the record is over"),
+        ("content,x\na,1\n" + "ab," * 800_000, 413, "line 3: the record is over"),
+        ("content,x\na,1\n" + '"a\n",' * 500_000, 413, "line 3: the record is over"),
+        (lines([dict.fromkeys(map(str, range(20_000)), 1)]), 422, "line 1: record: has 20,000 keys"),
+        (lines([dict.fromkeys(map(str, range(20_000)), 1) | {"messages": []}]), 422, "line 1: record: has"),
+    ],
+    ids=["values", "cells", "cells over many lines", "keys", "a conversation's keys"],
+)
+def test_a_record_of_countless_tiny_values_is_refused(read, body, status, start):
+    detail, stored = read(body, expect=status)
+    assert detail.startswith(start)
+    assert stored == []
+
+
+def test_commas_in_text_and_in_other_records_are_not_counted_as_its_values(read):
+    records = [{"content": "," * 400, "id": str(n)} for n in range(5)]
+    with patch.object(json_records, "MAX_VALUES", 10), patch.object(json_records, "_PIECE", 50):
+        assert counts(read(records)[0]) == {"added": 5}
+
+
+def test_a_conversations_keys_are_read_once_however_many_messages_it_has(read):
+    messages = [{"role": "user", "content": "hi", "metadata": {"topic": "own"}}, {"content": "ho"}]
+    report, stored = read([{"title": "Greetings", "metadata": {"topic": "shared"}, "messages": messages}])
+    assert [row["metadata"] for row in stored] == [
+        {"title": "Greetings", "topic": topic} for topic in ("own", "shared")
+    ]
+    assert "line 1: 'title' was put in metadata" in report["notes"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.service.transfer.importing import Import
-from app.service.transfer.ordering import merged
+from app.service.transfer.placing import merged
 from tests.harness import OWN_VECTORS, axis
 from tests.transfer import counts, export, import_, oldest_first, said
 

@@ -1,5 +1,6 @@
-"""Moving memories out of a store and into one.
+"""Moving memories out of a store (`exporting`) and into one (`importing`).
 
-An import reads its file once (`text`, `json_records`, `csv_records`, `records`), checks and stages all of it
-(`checking`), stores it in batches (`storing`) and then gives it its place in time (`ordering`).
+An import goes through its whole file first (`checking`, on top of `reading`), keeping the memories on disk
+(`staged`), and decides their order (`planning`). It then writes them in batches (`storing`) and last lays
+them among the namespace's other memories by time (`placing`).
 """

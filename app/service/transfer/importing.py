@@ -1,15 +1,12 @@
 """An import from start to end: check all, store in batches, place by time."""
 
 import threading
-from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
-
-import numpy as np
 
 from app.domain.access import FULL_ACCESS, Access
 from app.domain.faults import quoted
@@ -19,8 +16,9 @@ from app.service.scribe import Scribe
 from app.service.transfer.checking import Part, check_file
 from app.service.transfer.exporting import Progress, unwatched
 from app.service.transfer.options import Imported, ImportOptions
+from app.service.transfer.placing import Landed, place
 from app.service.transfer.staged import Batch, batches
-from app.service.transfer.storing import Stored, place, store_batch, store_settings
+from app.service.transfer.storing import Stored, store_batch, store_settings
 
 T = TypeVar("T")
 
@@ -63,7 +61,8 @@ class Import:
             )
         if report.added and report.unchanged + report.kept + report.replaced > plan.repeated:
             report.notes.append(
-                "part of the file was stored already; what was added is new, or had been deleted since"
+                "part of the file was stored already; what was added is new, or had been deleted since. "
+                "To keep a memory deleted, take it out of the file too"
             )
         return report
 
@@ -75,19 +74,16 @@ class Import:
                     f"{quoted(name)} keeps its own settings; the option `replace` takes the file's"
                 )
             self._refresh(name)
-        imported, corrected, changed = array("q"), array("q"), False
+        landed = Landed()
         try:
-            for batch in batches(staged, name, part.rows):
-                stored = self._store_batch(batch)
-                imported.extend(stored.imported)
-                corrected.extend(stored.corrected)
-                changed |= stored.change is not None
+            for rows in batches(part.rows):
+                landed.extend(self._store_batch(Batch(staged, name, rows, part.successors)).landed)
         except (NearfarError, OSError, KeyboardInterrupt):
-            # Half an import must not hold the window either.
+            # The half that is stored must not push newer memories out of the window either.
             with suppress(NearfarError):
-                self._place(name, imported, corrected, changed)
+                self._place(name, landed)
             raise
-        self._place(name, imported, corrected, changed)
+        self._place(name, landed)
 
     def _store_batch(self, batch: Batch) -> Stored:
         if self.stopping.is_set():
@@ -100,6 +96,7 @@ class Import:
         replaced = len(stored.differing) * self.options.replace
         report.added += stored.added
         report.unchanged += stored.unchanged
+        report.skipped += stored.expired
         report.replaced += replaced
         report.kept += len(stored.differing) - replaced
         self._differing += map(quoted, stored.differing[: _IDS_SHOWN - len(self._differing)])
@@ -109,13 +106,9 @@ class Import:
         self.storing(self._done, self._total)
         return stored
 
-    def _place(self, name: str, imported: "array[int]", corrected: "array[int]", changed: bool) -> None:
+    def _place(self, name: str, landed: Landed) -> None:
         """Also when nothing was stored: the last run may have been killed just before this step."""
-        if self.options.dry_run or not imported:
-            return
-        # A rerun that stores nothing leaves the file's rows in the order that they have been given since.
-        order = np.array(imported) if changed else np.sort(imported)
-        if moved := self._do(partial(place, name, order, np.array(corrected))):
+        if landed.imported and not self.options.dry_run and (moved := self._do(partial(place, name, landed))):
             self._report.moved += moved
             self._refresh(name)
 

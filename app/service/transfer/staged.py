@@ -13,7 +13,7 @@ from app.domain.embedded import Embedded
 from app.domain.fields import MAX_BATCH
 from app.domain.memory import Draft
 from app.service.revision import Incoming
-from app.service.transfer.records import Checked
+from app.service.transfer.reading.records import Checked
 
 _BATCH_BYTES = 8 * 2**20
 _DRAFT_FIELDS = tuple(name for name in Draft.model_fields if name != "vector")
@@ -25,9 +25,7 @@ ROW = np.dtype([("offset", "i8"), ("size", "i4"), ("repeat", "i4"), ("time", "i8
 def stage(file: BinaryIO, checked: Checked) -> int:
     """Says how many bytes it took."""
     record, embedded = checked.record, checked.embedded
-    fields = {name: getattr(record, name) for name in _DRAFT_FIELDS} | {
-        "id": record.id or checked.fingerprint
-    }
+    fields = {name: getattr(record, name) for name in _DRAFT_FIELDS} | {"id": checked.id}
     vectors = embedded and (embedded.vectors.tobytes(), embedded.spans, embedded.supplied)
     return file.write(
         pickle.dumps((fields, vectors, checked.restored, record.superseded_by, record.default_expiry))
@@ -39,6 +37,7 @@ class Batch:
     path: Path
     namespace: str
     rows: NDArray[np.void]
+    successors: dict[str, str]
 
     def read(self) -> Iterator[tuple[Incoming, bool]]:
         """Each memory, and whether the file dated it."""
@@ -50,8 +49,13 @@ class Batch:
                 fields |= {"timestamp": time, "vector": None}
                 if repeat:
                     fields["id"] += f"-{repeat + 1}"
-                incoming = Incoming(Draft.model_construct(**fields), None, restored, superseded_by)
-                incoming.default_expiry = default_expiry
+                incoming = Incoming(
+                    Draft.model_construct(**fields),
+                    restored=restored,
+                    superseded_by=superseded_by or self.successors.get(fields["id"]),
+                    default_expiry=default_expiry,
+                    link_checked=True,
+                )
                 if vectors:
                     values, spans, supplied = vectors
                     chunks = np.frombuffer(values, np.float32).reshape(len(spans) or 1, -1)
@@ -59,8 +63,8 @@ class Batch:
                 yield incoming, dated
 
 
-def batches(path: Path, namespace: str, rows: NDArray[np.void]) -> Iterator[Batch]:
+def batches(rows: NDArray[np.void]) -> Iterator[NDArray[np.void]]:
     while len(rows):
         count = int(np.searchsorted(rows["size"][:MAX_BATCH].cumsum(), _BATCH_BYTES)) or 1
-        yield Batch(path, namespace, rows[:count])
+        yield rows[:count]
         rows = rows[count:]

@@ -1,4 +1,4 @@
-"""The steps of an import that touch the store. Each can run in a bulk worker."""
+"""Writing a file's settings and memories. Each step can run in a bulk worker."""
 
 import json
 from dataclasses import dataclass, field
@@ -10,13 +10,12 @@ from app.domain.fields import EMPTY_OBJECT
 from app.domain.memory import Memory
 from app.domain.namespace import NamespaceSettings
 from app.index.delta import Change
-from app.service.namespaces import renumber
+from app.service.history import lapsed
 from app.service.revision import Incoming
 from app.service.scribe import Scribe
 from app.service.transfer.options import ImportOptions
-from app.service.transfer.ordering import Integers, merged
+from app.service.transfer.placing import Landed
 from app.service.transfer.staged import Batch
-from app.store.timeline import timeline
 
 
 @dataclass(slots=True)
@@ -25,10 +24,9 @@ class Stored:
 
     added: int = 0
     unchanged: int = 0
+    expired: int = 0
     differing: list[str] = field(default_factory=list)
-    # The `seq` of each row that holds the file's content, in the file's order, and of each that holds other.
-    imported: list[int] = field(default_factory=list)
-    corrected: list[int] = field(default_factory=list)
+    landed: Landed = field(default_factory=Landed)
     change: Change | None = None
 
 
@@ -49,16 +47,19 @@ def store_batch(batch: Batch, options: ImportOptions, token: int, scribe: Scribe
     """Compares first, so that a rerun embeds nothing."""
     read, now = list(batch.read()), moments.now()
     ids = [incoming.draft.id or "" for incoming, _ in read]
+    rows: dict[str, Memory] = {}
     with scribe.store.read() as reader:
-        head = reader.head(batch.namespace)
-        rows = {
-            row.id: row for row in (reader.whole_by_id(head, ids) if head else ()) if not row.expired(now)
-        }
+        if head := reader.head(batch.namespace):
+            stored = reader.whole_by_id(head, ids)
+            gone = {row.id for row in lapsed(reader, head, stored, now)}
+            rows = {row.id: row for row in stored if row.id not in gone}
 
     outcome, writing = Stored(), []
     for id_, (incoming, dated) in zip(ids, read, strict=True):
-        row = rows.get(id_)
-        if row is None:
+        row, expiry = rows.get(id_), incoming.draft.expires_at
+        if row is None and expiry is not None and expiry <= now:
+            outcome.expired += 1
+        elif row is None:
             outcome.added += 1
         elif _matches(row, incoming, dated):
             outcome.unchanged += 1
@@ -72,11 +73,11 @@ def store_batch(batch: Batch, options: ImportOptions, token: int, scribe: Scribe
             writing.append(incoming)
     if writing and not options.dry_run:
         written = scribe.write(batch.namespace, writing, token, field="")
-        outcome.change = written.change
+        outcome.change, outcome.landed.written = written.change, True
         rows |= {row.id: row for row in written.memories}
     for id_, (incoming, _) in zip(ids, read, strict=True):
         if row := rows.get(id_):
-            (outcome.imported if row.content == incoming.draft.content else outcome.corrected).append(row.seq)
+            outcome.landed.add(row, incoming.draft.content)
     return outcome
 
 
@@ -101,17 +102,3 @@ def _matches(row: Memory, incoming: Incoming, dated: bool) -> bool:
 def _same_json(text: str, other: str) -> bool:
     """Whatever the order of their keys."""
     return text == other or len({json.dumps(json.loads(each), sort_keys=True) for each in (text, other)}) == 1
-
-
-def place(name: str, imported: Integers, corrected: Integers, scribe: Scribe) -> int:
-    """Lays the imported rows among the others by time, in one transaction. Says how many rows it moved."""
-    with scribe.store.write() as writer:
-        if (head := writer.lock(name)) is None:
-            return 0
-        seqs, times = timeline(writer, head)
-        imported, corrected = (
-            np.searchsorted(seqs, some[np.isin(some, seqs)]) for some in (imported, corrected)
-        )
-        if not len(imported):
-            return 0
-        return renumber(writer, head, seqs[merged(np.minimum(times, moments.now()), imported, corrected)])

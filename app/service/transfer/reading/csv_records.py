@@ -3,16 +3,19 @@
 import csv
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from app.domain.faults import quoted
-from app.service.transfer.names import fields_among
-from app.service.transfer.notes import Notes, at_line
-from app.service.transfer.text import MAX_RECORD, Text
+from app.service.transfer.options import Notes, at_line
+from app.service.transfer.reading.layouts import fields_among
+from app.service.transfer.reading.text import Text, too_large
 
+# Room for the largest memory. A longer row could be millions of cells, each of which takes memory.
+MAX_ROW = 2**21
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 20
 _LONGEST_HEADER = 2**16
@@ -32,8 +35,33 @@ class _Header:
     names: tuple[str, ...]
 
 
+class _Lines:
+    """The text from its start. One row may span many lines, which count together against the limit."""
+
+    def __init__(self, text: Text) -> None:
+        text.rewind()
+        self._text = text
+        self.start_row()
+
+    def start_row(self) -> None:
+        self.row_line, self._room = self._text.line, MAX_ROW
+
+    def __iter__(self) -> Iterator[str]:
+        while line := self._text.read(self._room + 1, one_line=True):
+            self._room -= len(line)
+            if self._room < 0:
+                raise too_large(self.row_line, f"{MAX_ROW:,} characters, or has a quote that is not closed")
+            yield line.removeprefix("\ufeff")
+
+    def singly(self) -> Iterator[str]:
+        """Takes each line for a row."""
+        for line in self:
+            self.start_row()
+            yield line
+
+
 def csv_records(text: Text, notes: Notes) -> Iterator[tuple[int, dict[str, Any]]]:
-    csv.field_size_limit(MAX_RECORD)
+    csv.field_size_limit(MAX_ROW)
     header = _find_header(text)
     if header.line > 1:
         notes.add(header.line, "is the header; what stands above it was left out")
@@ -55,7 +83,7 @@ def csv_records(text: Text, notes: Notes) -> Iterator[tuple[int, dict[str, Any]]
 def _find_header(text: Text) -> _Header:
     """The first of the opening lines that names the most fields, `content` among them."""
     best, most = None, (0, 0)
-    for number, line in enumerate(islice(iter(text.read_line, ""), _HEADER_WITHIN_LINES), 1):
+    for number, line in enumerate(islice(_Lines(text).singly(), _HEADER_WITHIN_LINES), 1):
         for separator in _SEPARATORS if len(line) <= _LONGEST_HEADER else "":
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             names = tuple(cell.strip() or f"column {at}" for at, cell in enumerate(cells, 1))
@@ -69,32 +97,34 @@ def _find_header(text: Text) -> _Header:
             "the file starts with neither JSON ({ or [) nor a CSV header that has a `content` column; "
             "remove any comment or code fence above the JSON, or name the column",
         )
-    for name in best.names:
-        if best.names.count(name) > 1:
+    for name, count in Counter(best.names).items():
+        if count > 1:
             raise at_line(best.line, f"two columns are named {quoted(name)}; rename one")
     return best
 
 
 def _rows(text: Text, header: _Header) -> Iterator[tuple[int, dict[str, str]]]:
-    text.rewind()
-    lines = islice(iter(text.read_line, ""), header.line, None)
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.spaced, strict=True)
-    line, width = header.line + 1, len(header.names)
+    lines, width = _Lines(text), len(header.names)
+    for _ in islice(lines.singly(), header.line):
+        pass
     try:
-        for cells in reader:
+        for cells in csv.reader(
+            lines, delimiter=header.separator, skipinitialspace=header.spaced, strict=True
+        ):
             if any(map(str.strip, cells[width:])):
                 raise at_line(
-                    line,
+                    lines.row_line,
                     f"has {len(cells)} cells, but the header has {width}; "
                     f"put quotes around text that holds {header.separator!r}",
                 )
             # Tables joined with `cat` repeat their header.
             if any(map(str.strip, cells)) and tuple(cells) != header.names:
-                yield line, dict(zip(header.names, cells, strict=False))
-            line = text.line
+                yield lines.row_line, dict(zip(header.names, cells, strict=False))
+            lines.start_row()
     except csv.Error as error:
         raise at_line(
-            line, f"is not valid CSV ({error}); close each quoted cell, and double the quotes inside it"
+            lines.row_line,
+            f"is not valid CSV ({error}); close each quoted cell, and double the quotes inside it",
         ) from None
 
 
@@ -106,8 +136,8 @@ def _metadata_readers(text: Text, header: _Header, notes: Notes) -> dict[str, Ca
     }
     numeric = set()
     for line, cells in _rows(text, header) if first_lines else ():
-        for name, seen in first_lines.items():
-            if cell := cells.get(name, "").strip():
+        for name, written in cells.items():
+            if (seen := first_lines.get(name)) is not None and (cell := written.strip()):
                 reader = (
                     _number if _NUMBER.fullmatch(cell) else _flag if cell.lower() in _BOOLEANS else str.strip
                 )

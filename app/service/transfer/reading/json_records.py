@@ -5,10 +5,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from app.service.transfer.notes import at_line
-from app.service.transfer.text import MAX_RECORD, Text, too_large
+from app.domain.value_count import require_few_values
+from app.errors import TooLargeError
+from app.service.transfer.options import at_line
+from app.service.transfer.reading.text import Text, too_large
 
+MAX_RECORD = 32 * 2**20
+# Parsed, a tiny value takes twenty times its text, so a record's length alone does not bound the memory.
+MAX_VALUES = 2**21
 _PIECE = 2**18
+# A piece is parsed before its values are counted.
+_LARGEST_PIECE = 2**21
 # Files joined with `cat` keep their byte-order marks.
 _SPACE = re.compile(r"[\s\ufeff]*")
 # A fault this near the end of what has been read may be only a word or an escape cut in two.
@@ -89,11 +96,15 @@ class _Scanner:
         self._at = at
 
     def _read_more(self) -> bool:
-        """Doubles what is held, so that a long record is parsed only a few times."""
+        """What is held is the start of one record. It grows by doubling, so it is parsed only a few times."""
         held = len(self._held) - self._at
         if held >= MAX_RECORD:
-            raise too_large(self.line)
-        if not (piece := self._text.read(min(max(_PIECE, held), MAX_RECORD - held))):
+            raise too_large(self.line, f"{MAX_RECORD:,} characters")
+        try:
+            require_few_values(self._held[self._at :].encode(), MAX_VALUES)
+        except TooLargeError:
+            raise too_large(self.line, f"{MAX_VALUES:,} JSON values") from None
+        if not (piece := self._text.read(min(max(_PIECE, held), _LARGEST_PIECE, MAX_RECORD - held))):
             return False
         self._held, self._at = self._held[self._at :] + piece, 0
         return True

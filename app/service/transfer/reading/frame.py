@@ -9,7 +9,7 @@ from app.domain.fields import Label, Name
 from app.domain.memory import Input
 from app.domain.namespace import NamespaceSettings
 from app.service.transfer.exporting import MARK, VERSION
-from app.service.transfer.notes import at_line
+from app.service.transfer.options import at_line
 
 _CUT_SHORT = "the export that starts here has no end line, so it is cut short; export or copy it again"
 

@@ -6,16 +6,14 @@ import re
 from typing import BinaryIO
 
 from app.errors import TooLargeError
-from app.service.transfer.notes import at_line
+from app.service.transfer.options import at_line
 
-MAX_RECORD = 32 * 2**20
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
-def too_large(line: int) -> TooLargeError:
+def too_large(line: int, limit: str) -> TooLargeError:
     return TooLargeError(
-        f"line {line}: the record is over the limit of {MAX_RECORD:,} characters; "
-        "write one memory or message a record"
+        f"line {line}: the record is over the limit of {limit}; write one memory or message a record"
     )
 
 
@@ -47,12 +45,6 @@ class Text:
             raise self._not_text(line)
         self.line += piece.count("\n")
         return piece
-
-    def read_line(self) -> str:
-        line = self.line
-        if len(piece := self.read(MAX_RECORD + 1, one_line=True)) > MAX_RECORD:
-            raise too_large(line)
-        return piece.removeprefix("\ufeff")
 
     def _not_text(self, line: int) -> Exception:
         name = self._encoding.removesuffix("-sig").upper()

@@ -17,10 +17,8 @@ from app.domain.fields import Name
 from app.domain.memory import Draft
 from app.embedding.base import same_model
 from app.errors import InvalidInputError
-from app.service.transfer.chats import text_of
-from app.service.transfer.names import fields_among, is_alias
-from app.service.transfer.notes import Notes
-from app.service.transfer.options import ImportOptions
+from app.service.transfer.options import ImportOptions, Notes
+from app.service.transfer.reading.layouts import fields_among, is_alias, text_of
 from app.service.vectors import supplied
 
 _EXPORTED = ("vector_supplied", "spans", "default_expiry")
@@ -45,8 +43,8 @@ class Checked:
     embedded: Embedded | None
     # Its links are stored as they are.
     restored: bool
-    # For a record with no id: what tells it from others, the same on every run.
-    fingerprint: str | None
+    # The record's own, or else made from what tells it from others: the same on every run.
+    id: str
 
 
 class Checker:
@@ -55,38 +53,41 @@ class Checker:
         self.zone = moments.zone_named(options.timezone) if options.timezone else UTC
         self._last_turn: tuple[str | None, str] = (None, "")
 
-    def check(self, line: int, raw: Any, shared: dict[str, Any], model: str | None) -> Checked | None:
+    def inherited(self, line: int, shared: dict[str, Any]) -> dict[str, Any]:
+        """The fields that a conversation's own keys give each of its messages."""
+        if not shared:
+            return {}
+        fields, extra = self._split(line, shared)
+        if isinstance(metadata := fields.get("metadata", {}), dict):
+            fields["metadata"] = extra | metadata
+        return fields
+
+    def check(self, line: int, raw: Any, inherited: dict[str, Any], model: str | None) -> Checked | None:
         """None for a message with no text. `model` made the record's vectors, if that is known."""
         if not isinstance(raw, dict):
             raise InvalidInputError('record: should be a JSON object, such as {"content": "..."}')
-        fields = self._fields(line, raw, shared)
-        content = fields.get("content")
+        fields, extra = self._split(line, raw)
+        content = fields.get("content", inherited.get("content"))
         if isinstance(content, list):
             content = fields["content"] = text_of(content, line, self._notes)
         if (content is None or (isinstance(content, str) and not content.strip())) and _is_message(raw):
             self._notes.add(line, "a message with no text, such as a tool call, was skipped")
             return None
+        _add_metadata(fields, extra)
+        if inherited:
+            fields = _inherit(fields, inherited)
+        self._convert(fields)
         try:
             record = Record.model_validate(fields, context={"timezone": self.zone})
         except ValidationError as error:
             raise InvalidInputError(_explain(error, raw)) from None
-        fingerprint = None if record.id else self._fingerprint(record, fields.get("timestamp"))
+        id_ = record.id or self._fingerprint(record, fields.get("timestamp"))
         self._last_turn = (record.conversation, record.content)
         restored = record.vector_supplied is not None or record.superseded_by is not None
-        return Checked(record, self._vectors(line, record, model), restored, fingerprint)
+        return Checked(record, self._vectors(line, record, model), restored, id_)
 
-    def _fields(self, line: int, raw: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
-        fields, extra = self._split(line, raw)
-        if shared:
-            shared_fields, shared_extra = self._split(line, shared)
-            if isinstance(shared_fields.get("metadata"), dict):
-                shared_extra |= shared_fields.pop("metadata")
-            fields = shared_fields | fields
-            _add_metadata(fields, extra)
-            if isinstance(own := fields.get("metadata", {}), dict):
-                fields["metadata"] = shared_extra | own
-        else:
-            _add_metadata(fields, extra)
+    def _convert(self, fields: dict[str, Any]) -> None:
+        """Numbers that stand for names, and times in the caller's format."""
         for name in _LABELS:
             if type(fields.get(name)) is int:
                 fields[name] = str(fields[name])
@@ -95,7 +96,6 @@ class Checker:
                 # What does not fit the format may still be ISO 8601.
                 with suppress(KeyError, ValueError, re.error):
                     fields[name] = datetime.strptime(str(fields[name]).strip(), self._options.time_format)  # noqa: DTZ007
-        return fields
 
     def _split(self, line: int, raw: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Its fields under our names, and its other keys."""
@@ -189,6 +189,15 @@ def _add_metadata(fields: dict[str, Any], extra: dict[str, Any]) -> None:
             if extra[key] != metadata[key]:
                 raise InvalidInputError(f"metadata: has another {quoted(key)} than the record; rename one")
         fields["metadata"] = metadata | dict(sorted(extra.items()))
+
+
+def _inherit(fields: dict[str, Any], inherited: dict[str, Any]) -> dict[str, Any]:
+    """A message's own values win, in its metadata too."""
+    merged = inherited | fields
+    shared, own = inherited.get("metadata"), fields.get("metadata")
+    if isinstance(shared, dict) and isinstance(own, dict):
+        merged["metadata"] = shared | own
+    return merged
 
 
 def _explain(error: ValidationError, raw: dict[str, Any]) -> str:

@@ -1,0 +1,102 @@
+"""How other programs lay memories out: their names for our fields, conversations, and content in parts."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import xxhash
+
+from app.domain.fields import MAX_JSON_BYTES
+from app.domain.memory import Draft
+from app.errors import InvalidInputError
+from app.service.transfer.options import Notes
+
+# Other programs' names, best first. One counts only in a record that lacks ours.
+_ALIASES = {
+    "content": ("text", "message", "memory", "body"),
+    "timestamp": ("created_at", "create_time", "datetime", "date", "time", "ts"),
+    "speaker": ("role", "author", "sender"),
+    "conversation": ("conversation_id", "session_id", "thread_id", "chat_id"),
+}
+_OURS = (*Draft.model_fields, "namespace", "superseded_by", "position")
+_INSTRUCTIONS = ("system", "developer")
+# No more would fit in `metadata`, where a key takes five bytes at the least.
+_MOST_KEYS = MAX_JSON_BYTES // 4
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).lower()
+
+
+@lru_cache(maxsize=64)
+def fields_among(keys: tuple[str, ...]) -> dict[str, str]:
+    """The field that each key stands for, whatever its case and spacing. The rest are left out."""
+    if len(keys) > _MOST_KEYS:
+        raise InvalidInputError(f"record: has {len(keys):,} keys, more than `metadata` can hold; remove some")
+    spelt = {_plain(key): key for key in reversed(keys)}
+    found = {}
+    for field in _OURS:
+        spellings = (spelt.get(_plain(name)) for name in (field, *_ALIASES.get(field, ())))
+        if key := field if field in keys else next(filter(None, spellings), None):
+            found[key] = field
+    return found
+
+
+def is_alias(key: str, field: str) -> bool:
+    return key != field and key != "role" and _plain(key) not in (_plain(field), "role")
+
+
+class Unfolded(NamedTuple):
+    # The key under which the record lists its memories; None when it is one itself.
+    key: str | None
+    items: list[Any]
+    # The record's other keys, which each of them inherits.
+    shared: dict[str, Any]
+
+
+class Conversations:
+    def __init__(self) -> None:
+        self._openings: Counter[str] = Counter()
+
+    def unfold(self, record: Any) -> Unfolded:
+        key = _list_key(record)
+        if key is None:
+            return Unfolded(None, [record], {})
+        shared = {name: value for name, value in record.items() if name != key and value is not None}
+        if key == "messages" and "conversation" not in fields_among(tuple(shared)).values():
+            shared["conversation"] = shared.pop("id") if "id" in shared else self._name(record[key])
+        elif "id" in shared:
+            shared["record_id"] = shared.pop("id")
+        return Unfolded(key, record[key], shared)
+
+    def _name(self, messages: list[Any]) -> str:
+        """After its first exchange, so that it keeps its name when it has grown by the next import."""
+        turns = [
+            each for each in messages if isinstance(each, dict) and each.get("role") not in _INSTRUCTIONS
+        ]
+        opening = xxhash.xxh3_64_hexdigest(ascii([sorted(turn.items()) for turn in turns[:2]]).encode())
+        self._openings[opening] += 1
+        return f"chat-{opening}-{self._openings[opening]}"
+
+
+def _list_key(record: Any) -> str | None:
+    if isinstance(record, dict) and "content" not in record:
+        for key in ("messages", "memories"):
+            if isinstance(record.get(key), list):
+                return key
+    return None
+
+
+def text_of(parts: list[Any], line: int, notes: Notes) -> str:
+    texts = []
+    for part in parts:
+        # A tool's result holds its text, or more parts, under `content`.
+        text = part.get("text", part.get("content")) if isinstance(part, dict) else part
+        if isinstance(text, list):
+            text = text_of(text, line, notes)
+        if isinstance(text, str):
+            texts.append(text)
+        else:
+            notes.add(line, "a part of the content that is not text, such as an image, was left out")
+    return "\n".join(filter(None, texts))
