@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from app.service import forget
+from app.domain import allowance
+from app.service import forget, scribe
 from app.service.transfer import placing
 from app.store import timeline
 from app.store.reader import Reader
@@ -94,3 +95,25 @@ def test_the_start_of_a_long_chain_is_reached_without_walking_it(service, monkey
     service.call("PATCH", "/memories/v0", {"speaker": "Bo"})
     service.call("DELETE", "/memories/v0")
     assert queries.total() < 20
+
+
+def test_a_history_too_large_to_answer_with_is_not_loaded(service, monkeypatch):
+    service.load(chain(20))
+    monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 3000)
+    assert "history" in service.call("GET", "/memories/v19", history=True, expect=422)["detail"]
+    assert len(service.call("GET", "/memories/v3", history=True)["history"]) == 3
+
+
+def test_a_retry_embeds_only_what_the_model_has_not_embedded_yet(start, monkeypatch):
+    service, embedded, embed = start(), [], scribe.embedded_passages
+    batch = [{"id": id_, "content": f"{id_} boats. " * 100} for id_ in ("same", "changed", "own vector")]
+    service.load([*batch[:2], batch[2] | {"vector": [1] * 384}])
+    batch[1]["content"] = "ships"
+
+    def counted(embedder, model, texts):
+        embedded.extend(texts)
+        return embed(embedder, model, texts)
+
+    monkeypatch.setattr(scribe, "embedded_passages", counted)
+    service.load(batch)
+    assert embedded == [memory["content"] for memory in batch[1:]]

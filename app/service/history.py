@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 
 from app.domain import moments
+from app.domain.allowance import reserve, size_of
 from app.domain.memory import Memory
 from app.domain.namespace import Head
 from app.store.reader import Link, Reader
@@ -14,11 +15,13 @@ def histories(reader: Reader, head: Head, ids: Sequence[str]) -> dict[str, list[
     """For each id, the memories that it superseded, directly or not, latest first."""
     found: dict[str, list[Memory]] = {id_: [] for id_ in ids}
     owner = {id_: id_ for id_ in ids}
-    frontier, now = list(ids), moments.now()
+    frontier, now, size = list(ids), moments.now(), 0
     while frontier:
         older = [
             row for row in reader.predecessors(head, frontier) if row.id not in owner and not row.expired(now)
         ]
+        size += size_of(older)
+        reserve(size)
         for row in sorted(older, key=lambda row: -row.seq):
             owner[row.id] = owner[row.superseded_by or ""]
             found[owner[row.id]].append(row)

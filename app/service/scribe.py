@@ -12,6 +12,9 @@ from app.service.revision import Incoming, Revision, not_found
 from app.service.vectors import embedded_passages, require_model, supplied
 from app.store.database import Store
 
+# Less text than this is embedded about as quickly as its stored vectors are found.
+_LOOK_UP_FROM_CHARACTERS = 2000
+
 
 @dataclass(slots=True)
 class Written:
@@ -32,15 +35,8 @@ class Scribe:
         self, namespace: str, batch: Sequence[Incoming], token: int, field: str = "memories[{}]."
     ) -> Written:
         """All or nothing. `field` words a fault's place in the batch."""
-        for at, each in enumerate(batch):
-            if each.embedded is None and each.draft.vector is not None:
-                each.embedded = supplied(each.draft.vector, self.model, field.format(at) + "vector")
         # Before the lock is taken: embedding may be slow, or fail.
-        waiting = [each for each in batch if each.embedded is None]
-        texts = [each.draft.content for each in waiting]
-        for each, embedded in zip(waiting, embedded_passages(self.embedder, self.model, texts), strict=True):
-            each.embedded = embedded
-
+        self._embed(namespace, batch, field)
         with self.store.write() as writer:
             head = writer.lock_or_create(namespace)
             require_model(head.model, self.model)
@@ -54,7 +50,9 @@ class Scribe:
     def patch(self, namespace: str, id_: str, patch: Patch, token: int) -> Written:
         content = patch.content
         if content is None and patch.vector is None and "vector" in patch.model_fields_set:
-            content = self._stored_content(namespace, id_)
+            if not (stored := self._stored(namespace, [id_])):
+                raise not_found(namespace, id_)
+            content = stored[0].content
         embedded = None
         if patch.vector is not None:
             embedded = supplied(patch.vector, self.model)
@@ -71,10 +69,24 @@ class Scribe:
                 raise ConflictError("vector: the content changed while it was being embedded; try again")
             return Written(revision.commit(token), [memory], [False])
 
-    def _stored_content(self, namespace: str, id_: str) -> str:
+    def _embed(self, namespace: str, batch: Sequence[Incoming], field: str) -> None:
+        for at, each in enumerate(batch):
+            if each.embedded is None and each.draft.vector is not None:
+                each.embedded = supplied(each.draft.vector, self.model, field.format(at) + "vector")
+        waiting = [each for each in batch if each.embedded is None]
+        # A write that timed out while it was embedded would otherwise time out again on each retry.
+        named = [each.draft for each in waiting if each.draft.id]
+        if sum(len(draft.content) for draft in named) > _LOOK_UP_FROM_CHARACTERS:
+            stored = self._stored(namespace, [draft.id or "" for draft in named])
+            made = {row.content: row.embedded for row in stored if not row.embedding().supplied}
+            for each in waiting:
+                each.embedded = made.get(each.draft.content)
+            waiting = [each for each in waiting if each.embedded is None]
+        texts = [each.draft.content for each in waiting]
+        for each, embedded in zip(waiting, embedded_passages(self.embedder, self.model, texts), strict=True):
+            each.embedded = embedded
+
+    def _stored(self, namespace: str, ids: list[str]) -> list[Memory]:
         with self.store.read() as reader:
             head = reader.head(namespace)
-            rows = reader.whole_by_id(head, [id_]) if head else []
-        if not rows:
-            raise not_found(namespace, id_)
-        return rows[0].content
+            return reader.whole_by_id(head, ids) if head else []
