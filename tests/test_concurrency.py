@@ -27,20 +27,20 @@ def test_a_write_between_the_near_scan_and_the_far_search_is_seen_whole_or_not_a
     writing = service if writer == "same replica" else start(**OWN_VECTORS)
     service.load([note(id_) for id_ in "abcdef"])
     service.settle()
-    search_far, writes = search.search_far, []
+    begin_far, writes = search.begin_far, []
 
     def write_first(*arguments, **options):
         if not writes:
             writes.append(pool.submit(writing.load, [note("g"), note("a", "rewritten")]))
             while not committed():
                 time.sleep(0.005)
-        return search_far(*arguments, **options)
+        return begin_far(*arguments, **options)
 
     def committed():
         with service.service.store.read() as reader:
             return reader.head("default").version == 2
 
-    monkeypatch.setattr(search, "search_far", write_first)
+    monkeypatch.setattr(search, "begin_far", write_first)
     with ThreadPoolExecutor(1) as pool:
         votes = vector_votes(service.recall(vector=axis(1), explain=True))
         writes[0].result()

@@ -6,6 +6,7 @@ chunk equal to it. Nodes are never removed or reused: a segment with too many de
 
 import json
 import secrets
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from app.domain.listed import Listed, Mask, Scores, Slots
 from app.index.arrays import locate, running_total, spread
 from app.index.lock import ReadWriteLock
 from app.index.projection import Projection
+from app.index.sidecar import Begun
 from app.index.vectors import Halves
 
 M = 16
@@ -77,23 +79,15 @@ class Segment:
         offsets = self.members.offsets
         return int(np.count_nonzero(offsets[1:] == offsets[:-1]))
 
-    def search(self, query: Vector, beam: int) -> tuple[Listed, Scores] | None:
-        """The nearest nodes' rows, and the nodes' cosines, all estimated. None if too few are found."""
-        members = self.members
-        short_query, left_out = self.projection.query(query)
+    def nearest(self, short_query: Vector, beam: int) -> tuple[NDArray[np.uint64], Scores] | None:
+        """Nodes and their squared distances, each as one row. None if too few are found."""
         with self._lock.reading():
+            # hnswlib widens its beam to k. Nodes that are being added take places too.
+            k = beam if beam < len(self) else self._graph.get_current_count()
             try:
-                # hnswlib widens its beam to k. Nodes that are being added take places too.
-                k = beam if beam < len(self) else self._graph.get_current_count()
-                labels, distances = self._graph.knn_query(short_query, k, 1)
+                return self._graph.knn_query(short_query, k, 1)  # type: ignore[no-any-return]
             except RuntimeError:
                 return None
-        cosines = (1 - left_out / 2) - distances[0] / 2
-        # A node that is still being added has no rows yet, and clipping gives it none.
-        nodes = labels[0].view(np.int64)
-        starts = members.offsets.take(nodes, mode="clip")
-        counts = members.offsets.take(nodes + 1, mode="clip") - starts
-        return Listed(members.slots[spread(starts, counts)].astype(np.intp), cosines.repeat(counts)), cosines
 
     def add(self, chunks: Halves, owners: Slots, *, threads: int, slice_nodes: int) -> Members:
         """Adds the nodes, and returns the members that make them count. One caller at a time."""
@@ -147,6 +141,27 @@ class Segment:
             file.write(json.dumps([scalars, list(arrays)]).encode() + b"\n")
             for array in arrays.values():
                 np.save(file, array)
+
+
+class Walk:
+    """One search of one segment. Only hnswlib's own call runs in the background, since it needs no GIL."""
+
+    def __init__(self, segment: Segment, query: Vector, beam: int) -> None:
+        self.segment, self.beam = segment, beam
+        short_query, self._left_out = segment.projection.query(query)
+        self._nearest = Begun(partial(segment.nearest, short_query, beam))
+
+    def result(self) -> tuple[Listed, Scores] | None:
+        """The nearest nodes' rows, and the nodes' cosines, all estimated. None if too few are found."""
+        if (nearest := self._nearest.result()) is None:
+            return None
+        labels, distances = nearest
+        cosines = (1 - self._left_out / 2) - distances[0] / 2
+        # A node that is still being added has no rows yet, and clipping gives it none.
+        members, nodes = self.segment.members, labels[0].view(np.int64)
+        starts = members.offsets.take(nodes, mode="clip")
+        counts = members.offsets.take(nodes + 1, mode="clip") - starts
+        return Listed(members.slots[spread(starts, counts)].astype(np.intp), cosines.repeat(counts)), cosines
 
 
 def _load(path: Path) -> hnswlib.Index:

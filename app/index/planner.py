@@ -1,14 +1,13 @@
-"""The three arms' lists: when to scan exactly, and when and how widely to search the graph."""
+"""The three arms' lists: when to scan exactly, and when to search the graphs."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from app.domain.embedded import Vector
-from app.domain.listed import NOTHING, Listed, Mask, Scores, Slots, distinct, nth_best
-from app.index.graph import Segment
+from app.domain.listed import NOTHING, Listed, Mask, Slots, nth_best
+from app.index.graph_search import GraphSearch
 from app.index.lexical import Matches
 from app.index.namespace import NamespaceIndex
 from app.index.rows import Zones
@@ -16,12 +15,6 @@ from app.index.vectors import Halves, to_unit
 
 # Finds about 0.99 of the best 50 in one segment.
 _BEAM = 160
-# Several segments share the beam by their sizes, but each gets at least this much of it.
-_NARROWEST_SHARE = 0.33
-# A segment this small is quicker to score whole.
-_FEW_ROWS = 1000
-# A segment's answer is trusted when the rows that count lie in this leading share of its beam.
-_TRUSTED_SHARE = 0.6
 # A beam this wide costs about as much as scanning `full_scan_threshold` rows.
 _BEAM_OF_A_SCAN = 500
 # Picking rows out of a range costs about this many times as much, for each, as scanning straight through.
@@ -60,27 +53,39 @@ def search_near(index: NamespaceIndex, probe: Probe, scope: Scope, count: int) -
     return listed
 
 
-def search_far(
+def begin_far(
     index: NamespaceIndex, probe: Probe, scope: Scope, count: int, *, full_scan_threshold: float
-) -> Listed:
+) -> Callable[[], Listed]:
+    """Starts the far arm's search, so that the other arms can run meanwhile. Call the result for the list."""
     start, end = scope.zones
     if start == end:
-        return NOTHING
+        return lambda: NOTHING
     eligible = _unpinned(index, scope)
-    covered = min(index.absorbed, end)
-    if start < covered:
-        if scope.filtered:
-            in_graph = int(np.count_nonzero(eligible[start:covered]))
-        else:
-            in_graph = index.rows.live_between(start, covered)
-        if in_graph > full_scan_threshold:
-            newest = _scan(index, probe, covered, eligible[covered:], count)
-            widest = _BEAM_OF_A_SCAN * in_graph / max(full_scan_threshold, 1)
-            beam = max(_BEAM, 3 * count) * max(1, index.absorbed / in_graph)
-            proposed = _search_graph(index, probe, start, eligible[:covered], newest, count, beam, widest)
-            if proposed is not None:
-                return _scored(index, probe, proposed).best(count)
-    return _scan(index, probe, start, eligible[start:], count)
+    covered = max(start, min(index.absorbed, end))
+    if scope.filtered:
+        in_graph = int(np.count_nonzero(eligible[start:covered]))
+    else:
+        in_graph = index.rows.live_between(start, covered)
+
+    def scan_from(slot: int) -> Listed:
+        return _scan(index, probe, slot, eligible[slot:], count)
+
+    if in_graph <= full_scan_threshold:
+        return lambda: scan_from(start)
+    graphs = GraphSearch(
+        index,
+        probe.full,
+        start,
+        eligible[:covered],
+        beam=max(_BEAM, 3 * count) * max(1, index.absorbed / in_graph),
+        widest=_BEAM_OF_A_SCAN * in_graph / max(full_scan_threshold, 1),
+    )
+
+    def finish() -> Listed:
+        proposed = graphs.propose(count, beside=scan_from(covered))
+        return scan_from(start) if proposed is None else _scored(index, probe, proposed).best(count)
+
+    return finish
 
 
 def search_lexical(index: NamespaceIndex, matches: Matches, scope: Scope, count: int) -> list[Listed]:
@@ -108,60 +113,6 @@ def _unpinned(index: NamespaceIndex, scope: Scope) -> Mask:
         if len(index.rows.pinned_slots)
         else scope.allowed[:end]
     )
-
-
-def _search_graph(
-    index: NamespaceIndex,
-    probe: Probe,
-    start: int,
-    eligible: Mask,
-    newest: Listed,
-    count: int,
-    beam: float,
-    widest: float,
-) -> Slots | None:
-    """The rows worth scoring. It widens the beam in each segment that may hold more, or gives None once a
-    scan would be cheaper."""
-    graphs = [
-        segment
-        for segment in index.segments
-        if len(segment.members.slots) > min(_FEW_ROWS, len(eligible) // 8)
-    ]
-    loose = np.concatenate(
-        [index.strays, *(each.members.slots for each in index.segments if each not in graphs)]
-    )
-    loose = loose[_marked(loose, start, eligible)]
-    nodes = sum(map(len, graphs))
-    beams = {graph: math.ceil(beam * max(len(graph) / nodes, _NARROWEST_SHARE)) for graph in graphs}
-    found: dict[Segment, Listed] = {}
-    edges: dict[Segment, float] = {}
-    proposed = newest
-    while beams:
-        if sum(beams.values()) > widest:
-            return None
-        for graph, width in beams.items():
-            if (nearest := graph.search(probe.full, width)) is None:
-                return None
-            listed, cosines = nearest
-            found[graph] = listed.take(_marked(listed.slots, start, eligible))
-            edges[graph] = cosines[int(width * _TRUSTED_SHARE)] if width < len(graph) else -math.inf
-        proposed = reduce(Listed.joined, (*found.values(), newest))
-        cut = nth_best(_best_of_each_row(index, proposed), count)
-        beams = {graph: width * 3 for graph, width in beams.items() if edges[graph] > cut}
-    return distinct(np.concatenate((proposed.slots, loose)))
-
-
-def _best_of_each_row(index: NamespaceIndex, listed: Listed) -> Scores:
-    """A long memory may be found by several of its chunks, and still takes one place."""
-    if not index.vectors.has_chunked_rows:
-        return listed.scores
-    slots, scores = listed.take(np.lexsort((listed.scores, listed.slots)))
-    return scores[np.diff(slots, append=-1) != 0]  # type: ignore[no-any-return]
-
-
-def _marked(slots: Slots, start: int, eligible: Mask) -> Mask:
-    marked = eligible.take(slots, mode="clip") & (slots < len(eligible))
-    return marked & (slots >= start) if start else marked
 
 
 def _scored(index: NamespaceIndex, probe: Probe, slots: Slots) -> Listed:

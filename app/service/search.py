@@ -12,7 +12,7 @@ from app.domain.recall import RecallRequest
 from app.index import analysis
 from app.index.filters import selected
 from app.index.namespace import NamespaceIndex
-from app.index.planner import Scope, search_far, search_near
+from app.index.planner import Scope, begin_far, search_near
 from app.index.rows import NO_TURN, Rows
 from app.ranking.absolute import LIST_LENGTH, fuse_absolute
 from app.ranking.by_votes import fuse_by_votes
@@ -20,7 +20,6 @@ from app.ranking.fused import VOTERS, Fused, Pricing
 from app.ranking.priors import episode_penalty, far_rows_vote, prior
 from app.service.evidence import gather, search_words
 from app.service.question import Question
-from app.service.sidecar import Begun
 
 # A row's `seq` and its position.
 Spot = tuple[int, int]
@@ -70,29 +69,21 @@ def search(
     count = max(LIST_LENGTH, request.limit) if ranking.fusion == "absolute" else request.limit
 
     threshold = math.inf if request.exact else full_scan_threshold
-    # Searching a graph is one long call that needs no GIL, so it runs beside the other two arms.
-    far = Begun(
-        lambda: (
-            NOTHING
-            if probe is None
-            else search_far(index, probe, scope, count, full_scan_threshold=threshold)
-        ),
-        beside=bool(index.segments),
-    )
-    near = NOTHING if probe is None else search_near(index, probe, scope, count)
+    far, near = lambda: NOTHING, NOTHING
+    if probe is not None:
+        far = begin_far(index, probe, scope, count, full_scan_threshold=threshold)
+        near = search_near(index, probe, scope, count)
 
     pricing = _pricing(rows, ranking, question.as_of)
     cues: dict[str, Any] = {}
     if ranking.fusion == "absolute":
         words = search_words(index, question, scope, count)
-        candidates, lists, cues = gather(index, question, scope, near, far.result(), words)
+        candidates, lists, cues = gather(index, question, scope, near, far(), words)
         fused = fuse_absolute(ranking, candidates, lists, pricing, request.limit, explain=request.explain)
     else:
         matches = index.lexical.match(distinct(analysis.terms(request.query)), rows)
         lexical = matches.best_from(0, scope.allowed, count)
-        fused = fuse_by_votes(
-            ranking, near, far.result(), lexical, pricing, request.limit, explain=request.explain
-        )
+        fused = fuse_by_votes(ranking, near, far(), lexical, pricing, request.limit, explain=request.explain)
 
     def by_seq(slots: Slots, scores: Scores) -> list[tuple[int, float]]:
         return list(zip(rows.seq[slots].tolist(), scores.tolist(), strict=True))

@@ -15,12 +15,11 @@ class Begun(Generic[T]):
     _value: T
     _error: Exception | None = None
 
-    def __init__(self, work: Callable[[], T], *, beside: bool) -> None:
+    def __init__(self, work: Callable[[], T]) -> None:
         self._work = work
         self._taken, self._running = threading.Lock(), threading.Lock()
         self._running.acquire()
-        if beside:
-            _inbox().put(self)
+        _inbox().put(self)
 
     def result(self) -> T:
         self.run()
