@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.domain.listed import NO_SLOTS, Listed, Mask, Scores, Slots, nth_best
 from app.index.analysis import Terms
@@ -40,7 +40,8 @@ class Matches:
     def best_from(self, start: int, eligible: Mask, count: int) -> Listed:
         """The best matching rows among the slots from `start` that `eligible` marks."""
         scores = self.scores[start : start + len(eligible)]
-        slots = ((scores >= self._floor(start, eligible, count)) & eligible).nonzero()[0]
+        slots = (scores >= self._floor(start, eligible, count)).nonzero()[0]
+        slots = slots[eligible[slots]]
         return Listed(slots + start, scores[slots]).best(count)
 
     def _floor(self, start: int, eligible: Mask, count: int) -> float:
@@ -101,33 +102,30 @@ class Lexical:
 
     def match(self, terms: Terms, rows: Rows) -> Matches:
         """`terms` must be distinct. The statistics are those of the live rows."""
-        slot_parts, count_parts, sizes = self._look_up(terms)
+        runs, sizes = self._look_up(terms)
+        slots = np.concatenate([block.slots[run] for block, run in runs], dtype=np.intp) if runs else NO_SLOTS
+        of_terms = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+        if rows.live < rows.count:
+            alive = rows.alive.take(slots)
+            sizes = [int(np.count_nonzero(alive[of_term])) for of_term in of_terms]
+        live = rows.live
+        idf = [math.log(1 + (live - held_by + 0.5) / (held_by + 0.5)) for held_by in sizes]
         scores = np.zeros(rows.count, np.float32)
-        slots = np.concatenate(slot_parts, dtype=np.intp) if slot_parts else NO_SLOTS
-        alive = rows.alive.take(slots) if rows.live < rows.count else None
-        idf, holders, start = [], [], 0
-        for size in sizes:
-            holders.append(slots[start : start + size])
-            held_by = size if alive is None else np.count_nonzero(alive[start : start + size])
-            idf.append(math.log(1 + (rows.live - held_by + 0.5) / (held_by + 0.5)))
-            start += size
-        if slot_parts and rows.live_length:
-            counts = np.concatenate(count_parts, dtype=np.float32)
-            weights = rows.length.take(slots)
-            weights *= K1 * B * rows.live / rows.live_length
+        if runs and rows.live_length:
+            counts = np.concatenate([block.counts[run] for block, run in runs], dtype=np.float32)
+            weights = np.concatenate([block.lengths[run] for block, run in runs], dtype=np.float32)
+            weights *= K1 * B * live / rows.live_length
             weights += K1 * (1 - B)
             weights += counts
             np.divide(counts, weights, out=weights)
-            start = 0
-            for size, value in zip(sizes, idf, strict=True):
-                weights[start : start + size] *= value * (K1 + 1)
-                start += size
+            for of_term, value in zip(of_terms, idf, strict=True):
+                weights[of_term] *= value * (K1 + 1)
             # Term by term whatever the blocks, so equal rows get equal sums.
             np.add.at(scores, slots, weights)
-        return Matches(idf, holders, scores)
+        return Matches(idf, [slots[of_term] for of_term in of_terms], scores)
 
-    def _look_up(self, terms: Terms) -> tuple[list[NDArray[np.int32]], list[NDArray[np.uint16]], list[int]]:
-        """Each term's entries, block by block, and how many it has in all."""
+    def _look_up(self, terms: Terms) -> tuple[list[tuple[Postings, slice]], list[int]]:
+        """Each term's runs of entries, block by block, and how many entries it has in all."""
         found = [
             (
                 block,
@@ -136,13 +134,10 @@ class Lexical:
             )
             for block in self.blocks
         ]
-        slot_parts, count_parts, sizes = [], [], []
+        runs, sizes = [], [0] * len(terms)
         for term in range(len(terms)):
-            size = 0
             for block, starts, ends in found:
                 if (start := starts[term]) < (end := ends[term]):
-                    slot_parts.append(block.slots[start:end])
-                    count_parts.append(block.counts[start:end])
-                    size += end - start
-            sizes.append(size)
-        return slot_parts, count_parts, sizes
+                    runs.append((block, slice(start, end)))
+                    sizes[term] += end - start
+        return runs, sizes

@@ -10,7 +10,8 @@ from app.domain.listed import Mask, Slots, distinct
 from app.index.analysis import Terms
 from app.index.arrays import running_total, spread
 
-_MOST_REPEATS = np.iinfo(np.uint16).max
+# More repeats, or a longer row, count as this many.
+_MOST = np.iinfo(np.uint16).max
 
 
 class Postings(NamedTuple):
@@ -19,6 +20,8 @@ class Postings(NamedTuple):
     offsets: NDArray[np.int32]
     slots: NDArray[np.int32]
     counts: NDArray[np.uint16]
+    # Each entry's row's length in terms. Looking it up by slot would miss the processor's cache every time.
+    lengths: NDArray[np.uint16]
 
     def shifted(self, by: int) -> "Postings":
         return self._replace(slots=self.slots + np.int32(by))
@@ -28,7 +31,8 @@ class Postings(NamedTuple):
         offsets = running_total(kept, np.int32)[self.offsets]
         held = offsets[1:] > offsets[:-1]
         slots = renumbered[self.slots[kept]].astype(np.int32, copy=False)
-        return Postings(self.terms[held], offsets[np.append(True, held)], slots, self.counts[kept])
+        offsets = offsets[np.append(True, held)]
+        return Postings(self.terms[held], offsets, slots, self.counts[kept], self.lengths[kept])
 
 
 def invert(terms: Terms, lengths: NDArray[np.int32]) -> Postings:
@@ -42,9 +46,13 @@ def invert(terms: Terms, lengths: NDArray[np.int32]) -> Postings:
     new_entry = new_term.copy()
     new_entry[1:-1] |= slots[1:] != slots[:-1]
     bounds = new_entry.nonzero()[0]
-    counts = np.minimum(bounds[1:] - bounds[:-1], _MOST_REPEATS).astype(np.uint16)
+    slots, counts = slots[bounds[:-1]], bounds[1:] - bounds[:-1]
     offsets = new_term[bounds].nonzero()[0].astype(np.int32)
-    return Postings(terms[new_term[:-1]], offsets, slots[bounds[:-1]], counts)
+    return Postings(terms[new_term[:-1]], offsets, slots, _capped(counts), _capped(lengths)[slots])
+
+
+def _capped(numbers: Slots) -> NDArray[np.uint16]:
+    return np.minimum(numbers, _MOST).astype(np.uint16)
 
 
 def merge(blocks: Sequence[Postings]) -> Postings:
@@ -56,11 +64,19 @@ def merge(blocks: Sequence[Postings]) -> Postings:
     for place, size in zip(places, sizes, strict=True):
         totals[place] += size
     offsets = running_total(totals, np.int32)
-    merged = Postings(terms, offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16))
+    entries = offsets[-1]
+    merged = Postings(
+        terms,
+        offsets,
+        np.empty(entries, np.int32),
+        np.empty(entries, np.uint16),
+        np.empty(entries, np.uint16),
+    )
     filled = offsets[:-1].copy()
     for block, place, size in zip(blocks, places, sizes, strict=True):
         targets = spread(filled[place], size)
         merged.slots[targets] = block.slots
         merged.counts[targets] = block.counts
+        merged.lengths[targets] = block.lengths
         filled[place] += size
     return merged

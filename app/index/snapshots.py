@@ -30,7 +30,7 @@ from app.index.projection import Projection
 from app.index.rows import Rows
 from app.index.vectors import Vectors
 
-_FORMAT = f"3/{ANALYSIS_VERSION}"
+_FORMAT = f"4/{ANALYSIS_VERSION}"
 _MANIFEST = "manifest.json"
 _CHUNKS_AT_A_TIME = 8192
 
