@@ -52,8 +52,8 @@ def build_graph(service):
 @pytest.fixture
 def graph_searches(monkeypatch):
     """The segments that have been searched."""
-    searched, search = set(), Segment.search
-    monkeypatch.setattr(Segment, "search", lambda self, *query: searched.add(self) or search(self, *query))
+    searched, search = set(), Segment.nearest
+    monkeypatch.setattr(Segment, "nearest", lambda self, *query: searched.add(self) or search(self, *query))
     return searched
 
 

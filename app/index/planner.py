@@ -45,7 +45,9 @@ class Scope:
     filtered: bool
 
 
-def search_near(index: NamespaceIndex, probe: Probe, scope: Scope, count: int) -> Listed:
+def search_near(index: NamespaceIndex, probe: Probe | None, scope: Scope, count: int) -> Listed:
+    if probe is None:
+        return NOTHING
     start = scope.zones.near
     listed = _scan(index, probe, start, scope.allowed[start:], count)
     if len(pinned := _pinned_past_the_window(index, scope)):
@@ -54,11 +56,11 @@ def search_near(index: NamespaceIndex, probe: Probe, scope: Scope, count: int) -
 
 
 def begin_far(
-    index: NamespaceIndex, probe: Probe, scope: Scope, count: int, *, full_scan_threshold: float
+    index: NamespaceIndex, probe: Probe | None, scope: Scope, count: int, *, full_scan_threshold: float
 ) -> Callable[[], Listed]:
     """Starts the far arm's search, so that the other arms can run meanwhile. Call the result for the list."""
     start, end = scope.zones
-    if start == end:
+    if probe is None or start == end:
         return lambda: NOTHING
     eligible = _unpinned(index, scope)
     covered = max(start, min(index.absorbed, end))
