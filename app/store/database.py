@@ -1,6 +1,7 @@
 """The way in: connections, transactions, and the database's failures as ours."""
 
 import logging
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -8,7 +9,8 @@ import sqlalchemy as sa
 
 from app.errors import ConfigurationError, StoreUnavailableError
 from app.settings import Settings
-from app.store.dialects import Dialect, Postgres, SQLite
+from app.store.dialects import Dialect
+from app.store.dialects.sqlite import SQLite
 from app.store.reader import Reader
 from app.store.schema import migrate
 from app.store.statements import Statements
@@ -17,28 +19,19 @@ from app.store.writer import Writer
 log = logging.getLogger("nearfar.store")
 
 SQLITE_FILE = "nearfar.db"
+_MOST_SPARES = 2
 # InternalError covers a server that has become read-only after a fail-over.
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        timeout = settings.database_timeout_seconds
-        self._dialect: Dialect
-        if settings.database_url:
-            self._dialect = Postgres(settings.database_url.get_secret_value(), timeout)
-        else:
-            try:
-                settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._dialect = SQLite(settings.data_dir / SQLITE_FILE, timeout)
-            except OSError as error:
-                raise ConfigurationError(
-                    f"NEARFAR_DATA_DIR: cannot write to {settings.data_dir}: {error.strerror}; "
-                    "name a folder that this user may write to"
-                ) from None
+        self._dialect = _dialect_for(settings)
         self._setting = "NEARFAR_DATABASE_URL" if settings.database_url else "NEARFAR_DATA_DIR"
         self._statements = Statements(self._dialect)
         self.location = self._dialect.location
+        # Connections that stay out of the pool between reads: a trip through it is 4% of a recall.
+        self._spares: deque[sa.Connection] = deque()
 
     def migrate(self) -> None:
         try:
@@ -57,8 +50,18 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[Reader]:
         """Each statement sees the latest commit."""
-        with self._connection() as connection:
-            yield Reader(connection, self._dialect, self._statements)
+        with self._reporting_outages():
+            try:
+                connection = self._spares.pop()
+            except IndexError:
+                connection = self._dialect.engine.connect()
+            try:
+                yield Reader(connection, self._dialect, self._statements)
+            except BaseException:
+                connection.close()
+                raise
+            self._spares.append(connection)
+            self._return_spares(keeping=0 if connection.invalidated else _MOST_SPARES)
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
@@ -71,29 +74,54 @@ class Store:
         """All or nothing, and durable once the block is left."""
         with (
             self._dialect.write_turn(),
-            self._connection() as connection,
+            self._reporting_outages(),
+            self._dialect.engine.connect() as connection,
             _transaction(connection, self._dialect.begin_write),
         ):
             yield Writer(connection, self._dialect, self._statements)
 
     def erase_leftovers(self) -> None:
-        with self._connection() as connection:
-            self._dialect.erase_leftovers(connection)
+        with self.read() as reader:
+            self._dialect.erase_leftovers(reader.connection)
 
     def close(self) -> None:
+        self._return_spares()
         self._dialect.engine.dispose()
 
+    def _return_spares(self, keeping: int = 0) -> None:
+        # Another thread may take the last one first.
+        with suppress(IndexError):
+            while len(self._spares) > keeping:
+                self._spares.popleft().close()
+
     @contextmanager
-    def _connection(self) -> Iterator[sa.Connection]:
+    def _reporting_outages(self) -> Iterator[None]:
         try:
-            with self._dialect.engine.connect() as connection:
-                yield connection
+            yield
         except _OUTAGES as error:
             log.warning("%s is unavailable: %s", self.location, _cause(error))
+            self._return_spares()
             self._dialect.recover_from(error)
             raise StoreUnavailableError(
                 "the database is unreachable, busy or full; try again (safe for a write that has an id)"
             ) from None
+
+
+def _dialect_for(settings: Settings) -> Dialect:
+    timeout = settings.database_timeout_seconds
+    if settings.database_url:
+        # Its driver takes time and memory to import, which SQLite's users are spared.
+        from app.store.dialects.postgres import Postgres
+
+        return Postgres(settings.database_url.get_secret_value(), timeout)
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return SQLite(settings.data_dir / SQLITE_FILE, timeout)
+    except OSError as error:
+        raise ConfigurationError(
+            f"NEARFAR_DATA_DIR: cannot write to {settings.data_dir}: {error.strerror}; "
+            "name a folder that this user may write to"
+        ) from None
 
 
 @contextmanager

@@ -63,6 +63,4 @@ class Statements:
         self.metadata_page = (
             sa.select(memories.c.seq, memories.c.metadata).where(IN_RANGE).order_by(memories.c.seq)
         )
-        one_row = sa.and_(IN_NAMESPACE, memories.c.seq == sa.bindparam("old"))
         self.delete_range = memories.delete().where(IN_RANGE)
-        self.renumber = memories.update().where(one_row).values(seq=sa.bindparam("new"))
