@@ -9,6 +9,7 @@ from app.embedding.factory import create_embedder
 from app.index.snapshots import Snapshots
 from app.logs import configure_logging
 from app.metrics import Metrics, w_step
+from app.service.background import running
 from app.service.bulk import BulkWriters
 from app.service.caretaker import Caretaker
 from app.service.keeper import Keeper
@@ -16,7 +17,7 @@ from app.service.keys import register_admin_key
 from app.service.parts import Service
 from app.service.residents import Residents
 from app.service.scribe import Scribe
-from app.service.sweeper import Sweeper
+from app.service.sweeper import keep_sweeping
 from app.service.vectors import agree_on_model
 from app.settings import Settings
 from app.store.database import Store
@@ -56,9 +57,9 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
         )
         _add_gauges(service)
         if background:
-            for worker in (caretaker, Sweeper(service)):
-                worker.start()
-                closing.callback(worker.stop)
+            closing.callback(caretaker.close)
+            closing.enter_context(running("upkeep", caretaker.run))
+            closing.enter_context(running("sweep", partial(keep_sweeping, service)))
         yield service
 
 

@@ -56,7 +56,7 @@ class Running:
 
     def restart(self, **settings):
         """Saves snapshots first, as a clean stop does."""
-        self.service.caretaker.stop()
+        self.service.caretaker.close()
         self.stop()
         self.settings |= settings
         self._start()

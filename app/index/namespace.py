@@ -26,10 +26,6 @@ from app.index.vectors import Vectors
 _BASE_BYTES = 12_000
 
 
-class OutOfStepError(Exception):
-    """A change does not fit this index, which must be rebuilt."""
-
-
 class NamespaceIndex:
     def __init__(self, head: Head, dimension: int) -> None:
         self.head = head
@@ -52,16 +48,22 @@ class NamespaceIndex:
         parts: tuple[Any, ...] = (self.rows, self.vectors, self.lexical, self.columns, *self.segments)
         return _BASE_BYTES + sum(part.nbytes for part in parts)
 
-    def apply(self, change: Change) -> None:
-        """Whole or, if it raises, the index is of no more use and no stamp will ever match it."""
-        self.head = replace(self.head, version=-1, token=-1, last_edit=-1)
-        if change.removed:
-            self._remove(self.rows.slots_of(distinct(np.array(change.removed, np.int64))))
-        for delta in filter(None, change.edited):
-            self._edit(delta)
-        for delta in filter(None, change.appended):
-            self._append(delta)
-        self.head = change.head
+    def apply(self, change: Change) -> bool:
+        """Takes the lock itself. After False or an error the index is of no use, and no stamp matches it."""
+        with self.lock.writing():
+            self.head = replace(self.head, version=-1, token=-1, last_edit=-1)
+            if change.removed:
+                self._remove(self.rows.slots_of(distinct(np.array(change.removed, np.int64))))
+            for delta in filter(None, change.edited):
+                slots = self.rows.slots_of(delta.columns["seq"])
+                # Expired here by this machine's clock, and given longer by one whose clock is behind.
+                if len(slots) != len(delta.metadata):
+                    return False
+                self._edit(slots, delta)
+            for delta in filter(None, change.appended):
+                self._append(delta)
+            self.head = change.head
+        return True
 
     def _append(self, delta: Delta) -> None:
         start = self.rows.count
@@ -71,12 +73,8 @@ class NamespaceIndex:
         self.columns.write(np.arange(start, self.rows.count), delta.metadata, self.rows.count)
         self.unsaved += len(delta.metadata)
 
-    def _edit(self, delta: Delta) -> None:
+    def _edit(self, slots: Slots, delta: Delta) -> None:
         """Rows whose content, and so whose position and terms, are unchanged."""
-        slots = self.rows.slots_of(delta.columns["seq"])
-        if len(slots) != len(delta.metadata):
-            # Expired here by this machine's clock, and given longer by one whose clock is behind.
-            raise OutOfStepError
         self.rows.edit(slots, delta.columns, delta.speakers)
         self.columns.write(slots, delta.metadata, self.rows.count)
         bounds = running_total(delta.chunk_counts).tolist()

@@ -94,8 +94,10 @@ class Vectors:
         scores = self._gather(query, spread(starts, counts))
         return scores if len(scores) == len(slots) else np.maximum.reduceat(scores, counts.cumsum() - counts)
 
-    def best_chunk(self, query: Halves, slot: int) -> int:
-        return int(_dots(self._chunks[self._offsets[slot] : self._offsets[slot + 1]], query).argmax())
+    def best_chunk(self, query: Halves, slot: int) -> int | None:
+        """None for a row that has only one."""
+        chunks = self._chunks[self._offsets[slot] : self._offsets[slot + 1]]
+        return int(_dots(chunks, query).argmax()) if len(chunks) > 1 else None
 
     def append(self, chunks: Halves, counts: Slots) -> None:
         used = int(self._offsets[self._rows])

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 
 from app.index import upkeep
 from app.index.namespace import NamespaceIndex
@@ -34,23 +34,27 @@ class Caretaker:
         self._keeper, self._settings, self._metrics = keeper, settings, metrics
         # Held for each step, so that `settle` can take over from the thread.
         self._working = threading.Lock()
-        self._jobs: dict[str, tuple[NamespaceIndex, Iterator[object]]] = {}
+        self._jobs: dict[str, tuple[NamespaceIndex, Generator[None]]] = {}
         # By namespace: when a snapshot first became due, and when it last changed.
         self._unsaved: dict[str, tuple[float, float]] = {}
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
 
-    def start(self) -> None:
-        self._thread.start()
+    def run(self, stopping: threading.Event) -> None:
+        busy, last_busy = False, None
+        while not stopping.wait(0 if busy else _TICK_SECONDS):
+            if busy or self._keeper.changed or self._unsaved:
+                last_busy = time.monotonic()
+            elif last_busy is not None and time.monotonic() - last_busy > _LULL_SECONDS:
+                last_busy = None
+                return_free_memory()
+            busy = self._step()
+            with self._working:
+                self._save_after_a_lull()
 
-    def stop(self) -> None:
+    def close(self) -> None:
         """Saves what has changed, so that the next start is quick."""
-        self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join()
         with self._working:
             for _, job in self._jobs.values():
-                job.close()  # type: ignore[attr-defined]
+                job.close()
             for index in self._keeper.residents.all():
                 if index.unsaved:
                     self._save(index)
@@ -78,18 +82,6 @@ class Caretaker:
             return _BESIDE_RECALLS
         return _BESIDE_WRITES if now - self._keeper.last_write < 1 else _ALONE
 
-    def _run(self) -> None:
-        busy, last_busy = False, None
-        while not self._stopping.wait(0 if busy else _TICK_SECONDS):
-            if busy or self._keeper.changed or self._unsaved:
-                last_busy = time.monotonic()
-            elif last_busy is not None and time.monotonic() - last_busy > _LULL_SECONDS:
-                last_busy = None
-                return_free_memory()
-            busy = self._step()
-            with self._working:
-                self._save_after_a_lull()
-
     def _step(self) -> bool:
         """One step for each namespace that has work; whether any is left."""
         with self._working:
@@ -109,7 +101,7 @@ class Caretaker:
                     del self._jobs[name]
             return bool(self._jobs)
 
-    def _tend(self, index: NamespaceIndex) -> Iterator[object]:
+    def _tend(self, index: NamespaceIndex) -> Generator[None]:
         for event in upkeep.steps(index, lambda: self.policy(index)):
             if event is not None:
                 self._metrics.index_events[event].inc()

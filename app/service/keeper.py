@@ -1,6 +1,5 @@
 """Keeps each namespace's index in step with the store, and reads the two as one consistent state."""
 
-import logging
 import threading
 import time
 import weakref
@@ -15,22 +14,19 @@ from app.domain.embedded import ModelIdentity
 from app.domain.memory import Memory
 from app.domain.namespace import Head
 from app.errors import NearfarError, UnavailableError
-from app.index.delta import Change, Delta, prepare
-from app.index.namespace import NamespaceIndex, OutOfStepError
-from app.index.snapshots import Snapshots, UnusableSnapshotError
-from app.index.upkeep import merge_postings
+from app.index.delta import Change
+from app.index.namespace import NamespaceIndex
+from app.index.snapshots import Snapshots
 from app.metrics import Metrics
 from app.service.gate import one_at_a_time
+from app.service.loading import Loader
 from app.service.residents import Residents
 from app.service.vectors import require_model
 from app.store.database import Store
 from app.store.reader import Reader, Stamp
 from app.store.writer import new_token
 
-log = logging.getLogger("nearfar.index")
-
 _LONGEST_WAIT_SECONDS = 60
-_FEW_ROWS = 20_000
 _NO_PATHS: set[str] = set()
 
 
@@ -45,21 +41,28 @@ P = TypeVar("P", bound=Planned)
 @dataclass(slots=True)
 class Read(Generic[P]):
     planned: P
-    rows: dict[int, Memory]
     head: Head
+    rows: dict[int, Memory]
+    # By `seq`, of the rows that were only to be named.
+    ids: dict[int, str]
+    stamp: Stamp | None
 
 
-def _load(reader: Reader, head: Head, seqs: list[int]) -> tuple[dict[int, Memory], Stamp | None]:
-    if len(seqs) > FEW_ROWS:
+def _load(reader: Reader, head: Head, planned: P, named: Callable[[P], list[int]]) -> Read[P]:
+    """The stamp is read last, so it vouches for all that was read."""
+    ids = {link.seq: link.id for link in reader.links(head, "seq", named(planned))}
+    if len(seqs := planned.wanted()) > FEW_ROWS:
         reserve(reader.text_size(head, seqs))
-    return reader.rows_and_stamp(head, seqs)
+    rows, stamp = reader.rows_and_stamp(head, seqs)
+    return Read(planned, head, rows, ids, stamp)
 
 
 class Keeper:
     def __init__(
         self, store: Store, model: ModelIdentity, residents: Residents, snapshots: Snapshots, metrics: Metrics
     ) -> None:
-        self._store, self._model, self._metrics = store, model, metrics
+        self._store, self._model = store, model
+        self._loader = Loader(snapshots, model.dimension, metrics)
         self.residents, self.snapshots = residents, snapshots
         # Whoever holds a namespace's turn is the only one who moves its index to another commit.
         self._turns: weakref.WeakValueDictionary[str, threading.Semaphore] = weakref.WeakValueDictionary()
@@ -77,14 +80,16 @@ class Keeper:
         *,
         paths: set[str] = _NO_PATHS,
         ids: Sequence[str] = (),
+        named: Callable[[P], list[int]] = lambda _: [],
     ) -> Read[P] | None:
-        """Runs `plan` on the index and the `seq` of each of `ids`, then loads the rows that it wants.
+        """Runs `plan` on the index and the `seq` of each of `ids`, then loads the rows that it wants,
+        and the ids of those that are `named`.
 
         The statement that loads them also says whether the index was current. If it was not, the index
         catches up and the plan runs once more, on one snapshot. None when there is no such namespace.
         """
         index = self.residents.use(name)
-        if index is not None and (read := self._read_hopefully(index, plan, paths, ids)) is not None:
+        if index is not None and (read := self._read_if_current(index, plan, paths, ids, named)) is not None:
             return read
         with self.turn(name), self._store.snapshot() as reader:
             while (index := self.catch_up(reader, name, paths)) is not None:
@@ -94,15 +99,16 @@ class Keeper:
                     if index.lacks(paths):
                         continue
                     planned = plan(index, seqs)
-                return Read(planned, _load(reader, index.head, planned.wanted())[0], index.head)
+                return _load(reader, index.head, planned, named)
         return None
 
-    def _read_hopefully(
+    def _read_if_current(
         self,
         index: NamespaceIndex,
         plan: Callable[[NamespaceIndex, list[int]], P],
         paths: set[str],
         ids: Sequence[str],
+        named: Callable[[P], list[int]],
     ) -> Read[P] | None:
         seqs: list[int] = []
         head = index.head
@@ -119,8 +125,8 @@ class Keeper:
             head, planned = index.head, plan(index, seqs)
         unacknowledged = self._unacknowledged.copy()
         with self._store.read() as reader:
-            rows, stamp = _load(reader, head, planned.wanted())
-        return Read(planned, rows, head) if stamp and self._is_current(head, stamp, unacknowledged) else None
+            read = _load(reader, head, planned, named)
+        return read if read.stamp and self._is_current(head, read.stamp, unacknowledged) else None
 
     def _is_current(self, head: Head, stamp: Stamp, unacknowledged: set[int]) -> bool:
         """One batch of new rows that this process has yet to acknowledge need not be seen."""
@@ -145,16 +151,17 @@ class Keeper:
         # A retry changes nothing, but it acknowledges the first try, which the index may still lack.
         if change.head is change.parent and (index is None or index.head.token == change.head.token):
             return
-        if change.parent.version == 0 and self.residents.peek(name) is None:
+        if index is None and change.parent.version == 0:
             with suppress(NearfarError), self.turn(name, 0):
                 self.residents.admit(NamespaceIndex(change.parent, self._model.dimension))
         if self.residents.peek(name) is None:
             return
         with suppress(NearfarError), self.turn(name):
-            index = self.residents.use(name)
-            if index is not None and not (
-                index.head.token == change.parent.token and self._apply(index, change)
-            ):
+            if (index := self.residents.use(name)) is None:
+                return
+            if index.head.token == change.parent.token and index.apply(change):
+                self._note_change(index)
+            else:
                 with self._store.snapshot() as reader:
                     self.catch_up(reader, name)
 
@@ -186,13 +193,15 @@ class Keeper:
             return None
         require_model(head.model, self._model)
         index = self.residents.use(name)
-        if index is None or not self._advance(reader, index, head):
+        was_current = index is not None and index.head.token == head.token
+        if index is None or not self._loader.advance(reader, index, head):
             self.residents.drop(name)
             # Freed before its successor is built.
             del index
-            index = self._restore(reader, head) or self._build(reader, head)
+            index = self._loader.load(reader, head)
             self.residents.admit(index)
-            self.changed.add(name)
+        if not was_current:
+            self._note_change(index)
         if index.rows.next_expiry <= (now := moments.now()):
             with index.lock.writing():
                 index.expire(now)
@@ -202,54 +211,6 @@ class Keeper:
             self.residents.weigh(index)
         return index
 
-    def _advance(self, reader: Reader, index: NamespaceIndex, head: Head) -> bool:
-        """False when the index is not of this history, or is too far behind."""
-        if index.head.token == head.token:
-            return True
-        touched = reader.touched_between(index.head, head)
-        # Where most rows have moved, catching up would hold them all three times over.
-        if touched is None or len(touched) > max(_FEW_ROWS, index.rows.live // 2):
-            return False
-        removed, now = set(touched), moments.now()
-        edited: list[Delta | None] = []
-        for page in reader.pages_of(head, touched):
-            live = [row for row in page if row.superseded_by is None and not row.expired(now)]
-            removed.difference_update(row.seq for row in live)
-            edited.append(prepare(sorted(live, key=lambda row: row.seq)))
-        appended = [prepare(page) for page in reader.pages(head, index.head.last_seq)]
-        self._metrics.index_events["catch_up"].inc()
-        return self._apply(index, Change(index.head, head, list(removed), edited, appended))
-
-    def _apply(self, index: NamespaceIndex, change: Change) -> bool:
-        try:
-            with index.lock.writing():
-                index.apply(change)
-        except OutOfStepError:
-            return False
+    def _note_change(self, index: NamespaceIndex) -> None:
         self.residents.weigh(index)
-        self.changed.add(change.head.name)
-        return True
-
-    def _restore(self, reader: Reader, head: Head) -> NamespaceIndex | None:
-        if not self.snapshots.exists(head.name):
-            return None
-        try:
-            index = self.snapshots.load(head, self._model.dimension)
-            if not self._advance(reader, index, head):
-                raise UnusableSnapshotError("it is of another history, or too far behind")
-        except UnusableSnapshotError as fault:
-            log.warning(
-                "rebuilding the index of namespace #%d from the store, not its snapshot: %s", head.id, fault
-            )
-            self.snapshots.remove(head.name)
-            return None
-        self._metrics.index_events["restore"].inc()
-        return index
-
-    def _build(self, reader: Reader, head: Head) -> NamespaceIndex:
-        index = NamespaceIndex(head, self._model.dimension)
-        for page in reader.pages(head):
-            index.apply(Change(head, head, appended=[prepare(page)]))
-            merge_postings(index)
-        self._metrics.index_events["build"].inc()
-        return index
+        self.changed.add(index.head.name)

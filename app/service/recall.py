@@ -1,8 +1,8 @@
 """The one way to recall: embed, search each namespace, load the rows, merge, count."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from time import monotonic, perf_counter
 from typing import Any
 
@@ -21,7 +21,7 @@ from app.service.history import histories
 from app.service.packing import answer_size, pack
 from app.service.parts import Service
 from app.service.question import Question
-from app.service.search import Hit, Search, search
+from app.service.search import Hit, Search, Spot, search
 from app.service.vectors import checked_query_vector
 
 log = logging.getLogger("nearfar.recall")
@@ -34,7 +34,8 @@ Key = tuple[int, int]
 class _Found:
     name: str
     search: Search
-    rows: dict[int, Memory]
+    rows: dict[int, Memory] = field(default_factory=dict)
+    ids: dict[int, str] = field(default_factory=dict)
     head: Head | None = None
 
 
@@ -51,9 +52,11 @@ def recall(service: Service, request: RecallRequest, overrides: Mapping[str, Any
     window_only = _best(baseline, request)
     pushed_out, displacers = push_out(answer, window_only)
 
-    results = [_result(found[key[0]], hits[key]) for key in answer]
-    if request.passages or request.history:
-        _add_passages_and_history(service, request, found, dict(zip(answer, results, strict=True)), hits)
+    by_namespace = [
+        _results(service, each, [hits[key] for key in answer if key[0] == at], history=request.history)
+        for at, each in enumerate(found)
+    ]
+    results = [by_namespace[at][seq] for at, seq in answer]
     tokens = None
     if request.max_tokens is not None:
         results, tokens = pack(results, request.max_tokens)
@@ -107,13 +110,13 @@ def _ask(service: Service, name: str, question: Question, settings: dict[str, An
         return searched
 
     ids = (request.exclude and request.exclude.ids) or ()
-    read = service.keeper.read(name, plan, paths=request.paths(), ids=ids)
+    read = service.keeper.read(name, plan, paths=request.paths(), ids=ids, named=Search.explained)
     service.metrics.stage["search"].observe(searching)
     service.metrics.stage["load"].observe(perf_counter() - started - searching)
     if read is None:
         nothing = Search(_resolve(service.ranking, settings), [], [], (0, 0, 0), False, 0, {}, {})
-        return _Found(name, nothing, {})
-    return _Found(name, read.planned, read.rows, read.head)
+        return _Found(name, nothing)
+    return _Found(name, read.planned, read.rows, read.ids, read.head)
 
 
 def _resolve(defaults: Ranking, overrides: dict[str, Any]) -> Ranking:
@@ -126,42 +129,39 @@ def _best(scores: dict[Key, float], request: RecallRequest) -> list[Key]:
     return keys if request.min_score is None else [key for key in keys if scores[key] >= request.min_score]
 
 
-def _result(found: _Found, hit: Hit) -> Result:
-    result = Result(found.name, Placed(found.rows[hit.seq], hit.position), hit.score, hit.votes, hit.parts)
-    if hit.before or hit.after:
-        result.before = [Placed(found.rows[seq], position) for seq, position in hit.before]
-        result.after = [Placed(found.rows[seq], position) for seq, position in hit.after]
-    return result
+def _results(service: Service, found: _Found, hits: list[Hit], *, history: bool) -> dict[int, Result]:
+    """By `seq`, for one namespace."""
 
+    def placed(spots: Iterable[Spot]) -> list[Placed]:
+        return [Placed(found.rows[seq], position) for seq, position in spots]
 
-def _add_passages_and_history(
-    service: Service,
-    request: RecallRequest,
-    found: list[_Found],
-    results: dict[Key, Result],
-    hits: dict[Key, Hit],
-) -> None:
-    with service.store.read() as reader:
-        for at, each in enumerate(found):
-            own = {seq: result for (where, seq), result in results.items() if where == at}
-            if each.head is None or not own:
-                continue
-            if request.passages:
-                for seq, spans in reader.spans(each.head, list(own)).items():
-                    chunk = hits[at, seq].chunk
-                    if chunk is not None and chunk < len(spans) > 1:
-                        own[seq].passage = (spans[chunk][0], spans[chunk][1])
-            if request.history:
-                older = histories(reader, each.head, [result.placed.memory.id for result in own.values()])
-                for result in own.values():
-                    result.placed.history = older[result.placed.memory.id]
+    results = {}
+    for hit in hits:
+        result = Result(
+            found.name, Placed(found.rows[hit.seq], hit.position), hit.score, hit.votes, hit.parts
+        )
+        if hit.before or hit.after:
+            result.before, result.after = placed(hit.before), placed(hit.after)
+        results[hit.seq] = result
+    if found.head and (chunks := {hit.seq: hit.chunk for hit in hits if hit.chunk is not None}):
+        with service.store.read() as reader:
+            for seq, spans in reader.spans(found.head, list(chunks)).items():
+                # It may have been given other chunks since the search.
+                if chunks[seq] < len(spans):
+                    results[seq].passage = (spans[chunks[seq]][0], spans[chunks[seq]][1])
+    if found.head and hits and history:
+        with service.store.read() as reader:
+            older = histories(reader, found.head, [found.rows[hit.seq].id for hit in hits])
+        for result in results.values():
+            result.placed.history = older[result.placed.memory.id]
+    return results
 
 
 def _explain(
     found: list[_Found], window_only: dict[Key, float], pushed_out: list[Key], displacers: list[Key]
 ) -> Explanation:
     def scored(key: Key, score: float = 0.0) -> Scored:
-        return Scored(found[key[0]].name, found[key[0]].rows[key[1]].id, score)
+        return Scored(found[key[0]].name, found[key[0]].ids[key[1]], score)
 
     lists = {
         arm: [

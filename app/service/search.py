@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from app.domain.listed import NOTHING, Scores, Slots, distinct
+from app.domain.listed import Scores, Slots, distinct
 from app.domain.ranking import Arm, Ranking
 from app.domain.recall import RecallRequest
 from app.index import analysis
@@ -32,6 +32,7 @@ class Hit:
     score: float
     votes: tuple[Arm, ...]
     parts: dict[str, float] | None = None
+    # With `passages`, if it has several.
     chunk: int | None = None
     before: tuple[Spot, ...] = ()
     after: tuple[Spot, ...] = ()
@@ -56,9 +57,14 @@ class Search:
     def wanted(self) -> list[int]:
         seqs = {hit.seq for hit in self.hits}
         seqs.update(seq for hit in self.hits for seq, _ in hit.before + hit.after)
-        if self.lists:
-            seqs.update(seq for listed in (self.window_only, *self.lists.values()) for seq, _ in listed)
         return list(seqs)
+
+    def explained(self) -> list[int]:
+        """The rows that `explain` names."""
+        if not self.lists:
+            return []
+        listed = (seq for listed in (self.window_only, *self.lists.values()) for seq, _ in listed)
+        return list({*listed, *(hit.seq for hit in self.hits)})
 
 
 def search(
@@ -69,10 +75,8 @@ def search(
     count = max(LIST_LENGTH, request.limit) if ranking.fusion == "absolute" else request.limit
 
     threshold = math.inf if request.exact else full_scan_threshold
-    far, near = lambda: NOTHING, NOTHING
-    if probe is not None:
-        far = begin_far(index, probe, scope, count, full_scan_threshold=threshold)
-        near = search_near(index, probe, scope, count)
+    far = begin_far(index, probe, scope, count, full_scan_threshold=threshold)
+    near = search_near(index, probe, scope, count)
 
     pricing = _pricing(rows, ranking, question.as_of)
     cues: dict[str, Any] = {}

@@ -75,31 +75,17 @@ def _erasure_due(service: Service, manifest: Manifest, head: Head) -> bool:
         return reader.touched_between(replace(head, **manifest.commit), head) != []  # type: ignore[arg-type]
 
 
-class Sweeper:
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="sweep", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join()
-
-    def _run(self) -> None:
-        period = self._service.settings.sweep_seconds
+def keep_sweeping(service: Service, stopping: threading.Event) -> None:
+    period = service.settings.sweep_seconds
+    due = time.monotonic() + period
+    while not stopping.wait(min(period, 1.0)):
+        service.bulk.stop(only_if_idle=True)
+        if time.monotonic() < due:
+            continue
+        try:
+            sweep(service)
+        except (NearfarError, OSError) as error:
+            log.warning("the sweep will be tried again: %s", error)
+        except Exception:
+            log.exception("the sweep failed")
         due = time.monotonic() + period
-        while not self._stopping.wait(min(period, 1.0)):
-            self._service.bulk.stop(only_if_idle=True)
-            if time.monotonic() < due:
-                continue
-            try:
-                sweep(self._service)
-            except (NearfarError, OSError) as error:
-                log.warning("the sweep will be tried again: %s", error)
-            except Exception:
-                log.exception("the sweep failed")
-            due = time.monotonic() + period
