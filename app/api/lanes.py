@@ -95,7 +95,7 @@ class Lanes:
     """Apart, so that writes waiting for a lock or an embedder never hold up a recall."""
 
     def __init__(self) -> None:
-        self.reads = Lane("read", threads=12, queue=256)
+        self.reads = Lane("read", threads=12, queue=1024)
         self.writes = Lane("write", threads=8, queue=128)
 
     def close(self) -> None:

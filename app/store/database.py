@@ -98,7 +98,9 @@ class Store:
     def _reporting_outages(self) -> Iterator[None]:
         try:
             yield
-        except _OUTAGES as error:
+        except sa.exc.SQLAlchemyError as error:
+            if not _is_outage(error):
+                raise
             log.warning("%s is unavailable: %s", self.location, _cause(error))
             self._return_spares()
             self._dialect.recover_from(error)
@@ -135,6 +137,12 @@ def _transaction(connection: sa.Connection, begin: str) -> Iterator[None]:
         with suppress(sa.exc.SQLAlchemyError):
             connection.exec_driver_sql("ROLLBACK")
         raise
+
+
+def _is_outage(error: sa.exc.SQLAlchemyError) -> bool:
+    # A failure within libpq itself has no SQLSTATE, and so no narrower class.
+    unclassed = type(error) is sa.exc.DatabaseError and getattr(error.orig, "sqlstate", "") is None
+    return unclassed or isinstance(error, _OUTAGES)
 
 
 def _cause(error: sa.exc.SQLAlchemyError) -> str:
