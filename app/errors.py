@@ -71,3 +71,5 @@ class ConfigurationError(NearfarError):
     """The settings, the model or the database do not allow the service to run."""
 
     status = 503
+    # Someone has to restart the server first.
+    retry_after = 30

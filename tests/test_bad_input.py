@@ -105,6 +105,7 @@ CALLS = {
         {"filter": {"n": 1}},
         SELECTION | {"namespace": NAMES, "dry_run": ["true"], "ids": ["kept", ["kept"], ["\0"]]},
     ),
+    "POST /memories/get": ({"ids": ["kept"]}, {"namespace": NAMES, "ids": ["kept", ["\0"], ["a"] * 501]}),
     "POST /memories/reorder": ({}, {"namespace": NAMES}),
     "POST /feedback": (
         {"recall_id": "x", "used": []},

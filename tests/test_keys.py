@@ -33,6 +33,7 @@ def calls_in(namespace, recall_id="x"):
         ("POST", "/recall", body | {"query": "text", "vector": axis(1)}),
         ("POST", "/recall", {"namespaces": ["own", namespace], "query": "text", "vector": axis(1)}),
         ("POST", "/feedback", body | {"recall_id": recall_id, "used": ["m"]}),
+        ("POST", "/memories/get", body | {"ids": ["m"]}),
         ("GET", "/memories" + query, None),
         ("GET", f"/memories/m{query}&history=true", None),
         ("GET", f"/namespaces/{namespace}", None),

@@ -1,6 +1,7 @@
 """Requests that are small to send but would be very large to answer or to parse."""
 
 import json
+import tracemalloc
 
 import pytest
 
@@ -59,6 +60,25 @@ def test_rows_are_counted_as_bytes_in_flight_before_they_are_loaded(service, mon
             recall(service.service, RecallRequest(vector=axis(1), limit=100))
     finally:
         allowance.hold_bytes.reset(before)
+
+
+def test_a_long_history_is_refused_as_it_is_loaded(service, monkeypatch):
+    service.load([note(f"m{at + 1}", TEXT, supersedes=f"m{at}") for at in range(99)])
+    monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 80_000)
+    assert len(service.call("GET", "/memories/m50", history=True)["history"]) == 50
+    service.call("GET", "/memories/m99", history=True, expect=422)
+
+
+def test_feedback_does_not_hold_all_of_its_memories_at_once(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    used = service.load([note(f"m{at}", metadata={"a": "x" * 60_000}) for at in range(MAX_LIMIT)])
+    feedback = {"recall_id": service.recall(vector=axis(1))["recall_id"], "used": used}
+    tracemalloc.start()
+    try:
+        assert service.call("POST", "/feedback", feedback) == {"used": "near"}
+        assert tracemalloc.get_traced_memory()[1] < 60_000 * MAX_LIMIT
+    finally:
+        tracemalloc.stop()
 
 
 def test_exclude_takes_as_many_ids_as_a_delete(service):

@@ -35,6 +35,7 @@ def test_every_answer_fits_its_model(start_embedded):
     check(responses.StoredMemory, "GET", "/memories/new", history=True)
     check(responses.StoredMemory, "PATCH", "/memories/old", {"metadata": {"a": 1}})
     check(responses.MemoryPage, "GET", "/memories", limit=1)
+    check(responses.FoundMemories, "POST", "/memories/get", {"ids": ["new"]})
     for fusion in ("absolute", "rrf", "relative"):
         check(
             responses.Recalled, "POST", "/recall", {"query": "Rome last week", "fusion": fusion, **everything}

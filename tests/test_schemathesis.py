@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 from tests.harness import read_metrics
@@ -22,11 +23,16 @@ OPTIONS = [
 
 def test_no_generated_request_fails_the_service(tmp_path):
     """With the real model, since few generated memories have a vector that fits."""
-    with Server(admin_key_file=admin_key_file(tmp_path)) as server, client_of(server) as client:
-        # Schemathesis cannot write JSON Lines, and an import reads whatever text it is sent.
+    with (
+        Server(admin_key_file=admin_key_file(tmp_path), log_level="debug") as server,
+        client_of(server) as client,
+    ):
+        # Schemathesis cannot write JSON Lines. An import also reads a JSON array, and tries any other text.
         document = client.get("/openapi.json").json()
         upload = document["paths"]["/import"]["post"]["requestBody"]["content"]
         upload["text/plain"] = upload.pop("application/x-ndjson")
+        memory = {"$ref": "#/components/schemas/Draft"}
+        upload["application/json"] = {"schema": {"type": "array", "items": memory, "minItems": 1}}
         (tmp_path / "openapi.json").write_text(json.dumps(document))
         command = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", server.url]
         options = [*OPTIONS, f"--checks={CHECKS}", f"--header=Authorization: Bearer {ADMIN}"]
@@ -36,4 +42,8 @@ def test_no_generated_request_fails_the_service(tmp_path):
         assert total("nearfar_errors_total", status="500") == 0
         assert total("nearfar_rows_written_total") > 0
         assert total("nearfar_recalls_total") > 0
+        logged = (json.loads(line) for line in server.log().splitlines() if '"import_memories"' in line)
+        imports = Counter(entry["status"] for entry in logged)
+        # More than the document's one example.
+        assert min(imports[200], imports[422]) > 1
         assert client.get("/keys").status_code == 200

@@ -21,6 +21,7 @@ from app.settings import Settings
 SLOWEST_RATE = 16 * 1024
 # Smaller bodies are bounded by the number of requests, so recalls go on while batches use up the bytes.
 _FREE_BYTES = 64 * 1024
+_POSTS_THAT_ONLY_READ = ("/recall", "/memories/get")
 
 
 class _Budget:
@@ -32,7 +33,7 @@ class _Budget:
         self.lock = threading.Lock()
 
     def take(self, key: str | None, more: int, mine: int = 0) -> None:
-        """A request that is alone always fits, so nothing within the other limits is refused for ever."""
+        """`mine` is what the request holds already. One that is alone always fits, so a retry can succeed."""
         of_key = 0 if key is None else self._by_key.get(key, 0)
         if of_key > mine and of_key + more > self.most // 2:
             raise TooManyRequestsError(
@@ -102,6 +103,7 @@ class _Exchange:
     ) -> None:
         self._scope, self._receive, self._send = scope, receive, send
         self._budget, self._settings = budget, settings
+        # How long the body may still stall. Waiting uses it up, and the bytes that arrive earn it back.
         self._patience = settings.client_timeout_seconds
 
     async def receive(self) -> Message:
@@ -130,7 +132,7 @@ class _Exchange:
             self.answered = True
             size = int(dict(message.get("headers", ())).get(b"content-length", 0))
             # A write has happened by now, so its answer is never withheld.
-            if size > _FREE_BYTES and (self._scope["method"] == "GET" or self._scope["path"] == "/recall"):
+            if size > _FREE_BYTES and self._only_reads():
                 try:
                     self.hold(size)
                 except UnavailableError as refusal:
@@ -139,10 +141,14 @@ class _Exchange:
         elif self._replaced:
             return None
         elif self._held and not message.get("more_body", False):
-            # The server takes a last part without waiting. An empty one waits until the client has the rest.
+            # uvicorn waits for its buffer to drain before each part, not after. An empty last part
+            # therefore keeps the bytes counted until the client has read them.
             await self._send({**message, "more_body": True})
             message = {"type": "http.response.body"}
         return await self._send(message)
+
+    def _only_reads(self) -> bool:
+        return self._scope["method"] == "GET" or self._scope["path"] in _POSTS_THAT_ONLY_READ
 
     def hold(self, size: int) -> None:
         """Counts the request as holding at least this much until it ends. Any thread may call it."""

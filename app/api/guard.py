@@ -36,8 +36,9 @@ class Guard:
         headers: Headers = dict(scope["headers"])
         keyring, path = self._keyring, scope["path"]
         if scope["method"] in ("GET", "HEAD") and (path in _PUBLIC_PATHS or path.startswith(_PUBLIC_FOLDERS)):
-            # These must answer while the database is down, so it is asked only before a refusal.
-            if not keyring.locked and not _names_loopback(headers) and await keyring.access(None):
+            # These must answer while the database is down, so it is asked only about a foreign Host,
+            # which is refused unless a first key has been made since.
+            if not keyring.locked and not _host_is_loopback(headers) and await keyring.access(None):
                 raise _foreign_host()
             return NO_ACCESS
 
@@ -57,7 +58,7 @@ class Guard:
 
 def _refuse_web_pages(headers: Headers) -> None:
     """Any page that the user opens can send requests to loopback, or point its own name there."""
-    if not _names_loopback(headers):
+    if not _host_is_loopback(headers):
         raise _foreign_host()
     origin = headers.get(b"origin")
     is_foreign = origin is not None and origin != b"http://" + headers[b"host"]
@@ -74,7 +75,7 @@ def _foreign_host() -> ForbiddenError:
     )
 
 
-def _names_loopback(headers: Headers) -> bool:
+def _host_is_loopback(headers: Headers) -> bool:
     return _is_loopback_authority(headers.get(b"host", b""))
 
 

@@ -1,8 +1,8 @@
-"""What this process knows of keys, so that a request seldom waits for the database.
+"""A short-lived cache of keys, so that a request seldom waits for the database.
 
-A key in use is looked up again in the background before what is known of it runs out. A key that is not
-known is always looked up, so a new one works at once. All that are wanted share one query, one query runs at
-a time, and a pause follows one that missed: no number of wrong keys can load the database.
+A key in use is refreshed in the background before its entry runs out. A key that is not cached is always
+looked up, so a new one works at once. Waiting keys share one query, one query runs at a time, and a pause
+follows a query that missed, so no number of wrong keys can load the database.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ class _Lookup:
 class Keyring:
     def __init__(self, store: Store, *, locked: bool) -> None:
         self._store = store
-        # Keys are required. It never goes back, even if a backup from before the first key is restored.
+        # Whether keys are required. It stays so even if a backup from before the first key is restored.
         self.locked = locked
         # By digest: the access, and when the query that found it began.
         self._known: dict[str, tuple[Access, float]] = {}
@@ -52,7 +52,7 @@ class Keyring:
             return entry[0]
 
         if self._waiting >= _MOST_WAITING:
-            raise UnavailableError("the service has more keys to check than it can; try again shortly")
+            raise UnavailableError("too many keys are waiting to be checked; try again shortly")
         lookup = self._want(digest)
         self._waiting += 1
         try:

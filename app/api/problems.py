@@ -9,7 +9,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.domain.faults import quoted
-from app.errors import MalformedError, NearfarError, TooSlowError, UnauthenticatedError, UnavailableError
+from app.errors import (
+    ConfigurationError,
+    MalformedError,
+    NearfarError,
+    TooSlowError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -28,8 +35,8 @@ def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> 
 
 def problem_for(error: NearfarError) -> Response:
     headers = {}
-    if error.status in (429, 503):
-        headers["Retry-After"] = str(error.retry_after if isinstance(error, UnavailableError) else 30)
+    if isinstance(error, UnavailableError | ConfigurationError):
+        headers["Retry-After"] = str(error.retry_after)
     elif isinstance(error, UnauthenticatedError):
         headers["WWW-Authenticate"] = "Bearer"
     elif isinstance(error, TooSlowError):

@@ -53,6 +53,10 @@ class OneMemory(InNamespace):
     history: bool = Field(False, description="Add the memories that it superseded.")
 
 
+class WantedMemories(InNamespace):
+    ids: list[Name] = Field(max_length=MAX_LIMIT, fail_fast=True)
+
+
 class MemoryListing(Selection, InNamespace):
     filter: Annotated[
         Filter | None, PlainValidator(parse_filter_text), WithJsonSchema({"type": "string"})
@@ -94,5 +98,5 @@ class SettingsChange(Input):
 class Feedback(InNamespace):
     recall_id: str = Field(max_length=256)
     used: list[Name] = Field(
-        max_length=MAX_LIMIT, description="The results that helped; empty when none did."
+        max_length=MAX_LIMIT, fail_fast=True, description="The results that helped; empty when none did."
     )

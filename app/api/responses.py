@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.domain.fields import Kind
+from app.domain.keys import GrantRequest
 from app.domain.namespace import NamespaceSettings
 from app.domain.ranking import Arm, Ranking
 from app.metrics import Used
@@ -81,6 +82,10 @@ class MemoryPage(_Shape):
     next_cursor: str | None
 
 
+class FoundMemories(_Shape):
+    memories: list[StoredMemory]
+
+
 class StoredIds(_Shape):
     ids: list[str]
 
@@ -108,6 +113,23 @@ class NamespacePage(_Shape):
 
 class Counted(_Shape):
     used: Used
+
+
+class StoredKey(_Shape):
+    id: str
+    name: str
+    admin: bool
+    grants: list[GrantRequest]
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class NewKey(StoredKey):
+    key: str = Field(description="Shown this once.")
+
+
+class KeyList(_Shape):
+    keys: list[StoredKey]
 
 
 class Health(_Shape):

@@ -31,24 +31,23 @@ def describe(
     *,
     name: Callable[[Sequence[int | str]], str] = field_path,
     model: type[BaseModel] | None = None,
-    known: Iterable[str] = (),
 ) -> str:
     """One line for the first few faults. It never repeats a value, which may be private.
 
-    For a misspelt field it suggests one of `known`, or of those that `model` has at that place.
+    For a misspelt field it suggests one of those that `model` has at that place.
     """
     faults = error.errors(include_url=False, include_input=False)
-    lines = [f"{name(fault['loc'])}: {_cause(fault, model, known)}" for fault in faults[:_MOST_REPORTED]]
+    lines = [f"{name(fault['loc'])}: {_cause(fault, model)}" for fault in faults[:_MOST_REPORTED]]
     if len(faults) > _MOST_REPORTED:
         lines.append(f"and {len(faults) - _MOST_REPORTED} more")
     return "; ".join(lines)
 
 
-def _cause(fault: ErrorDetails, model: type[BaseModel] | None, known: Iterable[str]) -> str:
+def _cause(fault: ErrorDetails, model: type[BaseModel] | None) -> str:
     match fault["type"]:
         case "extra_forbidden":
             *parents, sent = fault["loc"]
-            return f"is not a known field; {did_you_mean(str(sent), (*known, *_fields_at(model, parents)))}"
+            return f"is not a known field; {did_you_mean(str(sent), _fields_at(model, parents))}"
         case "string_too_long":
             return f"is over the limit of {fault['ctx']['max_length']:,} characters; shorten it"
         case "too_long":

@@ -31,9 +31,9 @@ class Exclude(Input):
 
 class RecallRequest(RankingOverrides, Selection):
     namespace: Name | None = Field(None, description="`default` when absent.")
-    namespaces: Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMESPACES)] | None = Field(
-        None, description="Several, in place of `namespace`; each is ranked under its own settings."
-    )
+    namespaces: (
+        Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMESPACES, fail_fast=True)] | None
+    ) = Field(None, description="Several, in place of `namespace`; each is ranked under its own settings.")
     query: QueryText = ""
     vector: VectorField | None = Field(None, description="The query's embedding.")
     limit: Limit = 10

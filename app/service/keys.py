@@ -44,6 +44,7 @@ def revoke_key(store: Store, id_: str) -> None:
 
 
 def _outwait_the_servers() -> None:
+    """Until what any server has cached about keys has run out."""
     time.sleep(TRUST_SECONDS)
 
 
@@ -64,7 +65,7 @@ def has_ever_had_a_key(store: Store) -> bool:
 
 
 def access_by_digest(store: Store, digests: Collection[str]) -> dict[str, Access]:
-    """For those that are of live keys."""
+    """Unknown and revoked keys are left out."""
     with store.read() as reader:
         keys = stored.keys_by_id(reader, [id_of(digest) for digest in digests])
     return {key.digest: key.access() for key in keys if key.revoked_at is None}

@@ -1,18 +1,17 @@
 """Keys, for an admin key."""
 
-from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field
 
+from app.api import responses
 from app.api.context import access_of, lanes_of, service_of
 from app.api.inputs import path_name, query_of, read_body
 from app.api.openapi import documented
 from app.api.parsing import parse
 from app.api.requests import NoParameters
 from app.api.views import json_response
-from app.domain.keys import GrantRequest, Key, KeyRequest
+from app.domain.keys import Key, KeyRequest
 from app.domain.moments import to_datetime
 from app.service import keys
 
@@ -22,23 +21,6 @@ _EXAMPLE = {
     "name": "acme",
     "grants": [{"prefix": "acme/", "access": "write"}, {"namespace": "handbook", "access": "read"}],
 }
-
-
-class StoredKey(BaseModel):
-    id: str
-    name: str
-    admin: bool
-    grants: list[GrantRequest]
-    created_at: datetime
-    revoked_at: datetime | None
-
-
-class NewKey(StoredKey):
-    key: str = Field(description="Shown this once.")
-
-
-class KeyList(BaseModel):
-    keys: list[StoredKey]
 
 
 def _view(key: Key) -> dict[str, Any]:
@@ -59,7 +41,7 @@ def _view(key: Key) -> dict[str, Any]:
     }
 
 
-@router.post("", **documented(body=KeyRequest, example=_EXAMPLE, answer=NewKey, statuses=(201,)))
+@router.post("", **documented(body=KeyRequest, example=_EXAMPLE, answer=responses.NewKey, statuses=(201,)))
 async def create_key(request: Request) -> Response:
     """It works at once on every replica. After the first key, every call needs one, for good."""
     access_of(request).require_admin()
@@ -72,7 +54,7 @@ async def create_key(request: Request) -> Response:
     return response
 
 
-@router.get("", **documented(answer=KeyList))
+@router.get("", **documented(answer=responses.KeyList))
 async def list_keys(request: Request) -> Response:
     """Oldest first, the revoked ones included."""
     access_of(request).require_admin()

@@ -3,7 +3,6 @@
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field
 
 from app.api import responses
 from app.api.context import access_of, lanes_of, reading, service_of, writing
@@ -17,10 +16,10 @@ from app.api.requests import (
     NewMemories,
     NewMemory,
     OneMemory,
+    WantedMemories,
     read_batch,
 )
 from app.api.views import json_response, placed_view
-from app.domain.fields import MAX_LIMIT, Name
 from app.domain.memory import Patch
 from app.errors import ForbiddenError, InvalidInputError
 from app.service import browse, forget, namespaces, remember
@@ -31,14 +30,6 @@ from app.service.revision import not_found
 router = APIRouter(prefix="/memories", tags=["memories"])
 
 _EXAMPLE = {"id": "m41", "content": "I finished my degree in biology.", "metadata": {"topic": "school"}}
-
-
-class WantedMemories(InNamespace):
-    ids: list[Name] = Field(max_length=MAX_LIMIT, fail_fast=True)
-
-
-class FoundMemories(BaseModel):
-    memories: list[responses.StoredMemory]
 
 
 @router.post(
@@ -78,7 +69,9 @@ async def store_memories(request: Request) -> Response:
 
 @router.post(
     "/get",
-    **documented(body=WantedMemories, example={"namespace": "agent-7", "ids": ["m41"]}, answer=FoundMemories),
+    **documented(
+        body=WantedMemories, example={"namespace": "agent-7", "ids": ["m41"]}, answer=responses.FoundMemories
+    ),
 )
 async def get_memories(request: Request) -> Response:
     """In the order asked. An id that no memory has is left out."""
