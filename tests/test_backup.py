@@ -1,4 +1,4 @@
-"""The steps of docs/recovery.md, run as they are written there."""
+"""The steps of docs/operating.md, run as they are written there."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from tests.keyed import admin_key_file
 from tests.servers import Server, conda_prefix
 from tests.traffic import Ledger, Traffic, client_of, stored
 
-PAGE = (Path(__file__).parents[1] / "docs" / "recovery.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs" / "operating.md").read_text()
 
 
 @pytest.fixture
