@@ -1,4 +1,4 @@
-"""Every example in the docs runs.
+"""Every example in the docs runs, every link leads somewhere, and the reference pages leave nothing out.
 
 A page's fenced blocks are followed from top to bottom, against a server of the page's own that stands in for
 localhost:8000. `sh` and `python` are run; `json`, `toml` and `yaml` are parsed, and an MCP host's
@@ -7,12 +7,16 @@ block before printed. A block that cannot run says so where readers see it, in a
 after it: "Not run by the tests: REASON." or "Tested by tests/FILE.py."
 """
 
+import re
+
 import pytest
 
+from app.settings import Settings
 from tests.doc_blocks import ROOT, blocks_of
 from tests.doc_reader import Reader
+from tests.harness import OWN_VECTORS
 
-PAGES = [ROOT / "README.md", ROOT / "client" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "client" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def follow(markdown, folder):
@@ -31,6 +35,63 @@ def follow(markdown, folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_examples_of_a_page_run(page, tmp_path):
     follow(page.read_text(encoding="utf-8"), tmp_path)
+
+
+def prose_of(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.+)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert not broken
+
+
+def names_in(page):
+    """The words that a page sets as code."""
+    code = re.findall(r"(?s)```.*?```|`[^`]+`", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
+def test_the_settings_page_names_every_setting():
+    named = {re.sub("^NEARFAR_(EMBEDDING_)?", "", name) for name in names_in("settings.md")}
+    assert {name.upper().removeprefix("EMBEDDING_") for name in Settings.model_fields} - named == set()
+
+
+def fields_under(part, shapes):
+    """The fields of the shapes that a part of the OpenAPI document refers to, directly or not."""
+    fields = set()
+    for name in re.findall(r"#/components/schemas/(\w+)", str(part)):
+        if shape := shapes.pop(name, None):
+            fields |= set(shape["properties"]) | fields_under(shape, shapes)
+    return fields
+
+
+def test_the_api_page_names_every_call_and_field(start_embedded):
+    schema = start_embedded(**OWN_VECTORS).http.get("/openapi.json").json()
+    page = prose_of(ROOT / "docs" / "api.md")
+    fields = fields_under(schema["paths"], schema["components"]["schemas"])
+    for path, operations in schema["paths"].items():
+        for method, operation in operations.items():
+            assert f"`{method.upper()} {path}`" in page
+            fields |= {each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"}
+    assert fields - names_in("api.md") == set()
+
+
+def test_the_monitoring_page_names_every_metric(start_embedded):
+    exposed = start_embedded(**OWN_VECTORS).http.get("/metrics").text
+    metrics = set(re.findall(r"# TYPE nearfar_(\w+)", exposed))
+    assert metrics
+    assert metrics - names_in("monitoring.md") == set()
 
 
 @pytest.mark.parametrize(
