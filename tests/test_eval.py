@@ -145,6 +145,7 @@ def test_only_a_sweep_of_w_ends_with_advice(evaluate, scenes):
 
     assert "(near, far), w = 0.9 scores best" in printed
     assert "at most 1 against w = 0 is 0.9" in printed
+    assert f"telling takes 50 queries, and this had {SCENES}" in printed
     assert "scores best" not in evaluate(scenes, plan=SWEEP).printed
 
 

@@ -116,7 +116,7 @@ def _write_up(experiment: Experiment, plan: Plan, stops: list[Stop], out: Path) 
     arms: Sequence[PooledArm | SceneArm]
     if pooling := plan.pooling:
         arms = pooled = [summarise_pooled(arm, trials, pooling) for arm in plan.arms]
-        sections = report.pooled_sections(pooled, pooling)
+        sections = report.pooled_sections(pooled, pooling, asked)
         head += f" Window: {pooling.window:,}. Rotations: {len(stops):,}."
     else:
         arms = scenes = [summarise_scenes(arm, trials, plan.arms[0]) for arm in plan.arms]

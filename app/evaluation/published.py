@@ -14,6 +14,7 @@ from app.domain.memory import Draft
 from app.evaluation.dataset import Dataset, Query, Row
 from app.evaluation.files import fault, parse_json, read_text
 
+_FOR_JSON_LINES = "for JSON Lines, name the folder that holds them, or give --namespace for a file of queries"
 # The fifth category is adversarial: its questions have no answer to find.
 _LOCOMO_TYPES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 _SESSION = re.compile(r"session_(\d+)")
@@ -83,10 +84,10 @@ Scene = tuple[list[Row], list[Query], int]
 
 
 def read_published(path: Path) -> Dataset:
-    entries = parse_json(path, read_text(path), advice="for JSON Lines, name the folder that holds them")
+    entries = parse_json(path, read_text(path), advice=_FOR_JSON_LINES)
     first = entries[0] if isinstance(entries, list) and entries else None
     if not isinstance(first, dict) or not first.keys() & {"haystack_sessions", "qa"}:
-        raise fault(path, None, "is neither LongMemEval nor LoCoMo; for your own data, name its folder")
+        raise fault(path, None, f"is neither LongMemEval nor LoCoMo; {_FOR_JSON_LINES}")
     read = _history if "haystack_sessions" in first else _dialogue
     rows: dict[str, Row] = {}
     queries: list[Query] = []

@@ -8,6 +8,8 @@ from app.evaluation.plan import Pooling
 from app.evaluation.summary import TELLING_GAIN, UPDATES, Difference, Level, PooledArm, SceneArm
 
 _NONE = "–"
+# With this many queries, a standard error is about 3 points.
+_FEWEST_TO_TELL = 50
 # What could start a link, a tag, an emphasis or a cell. An underscore inside a word starts nothing.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|#$|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
@@ -21,9 +23,9 @@ def literal(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(text))
 
 
-def pooled_sections(arms: Sequence[PooledArm], pooling: Pooling) -> list[str]:
+def pooled_sections(arms: Sequence[PooledArm], pooling: Pooling, queries: int) -> list[str]:
     sections = [
-        _verdicts(arms, pooling),
+        _verdicts(arms, pooling) + _advice(arms, pooling, queries),
         _against_own(arms, pooling),
         _by_half(arms, pooling),
         _displacers(arms),
@@ -63,10 +65,10 @@ def _verdicts(arms: Sequence[PooledArm], pooling: Pooling) -> str:
     )
     if any(arm.rrf_far_gain is not None and arm.rrf_far_gain < TELLING_GAIN for arm in arms):
         note += f"\n† `rrf` at w = 1 gains under {TELLING_GAIN:g} points here: the far side says nothing."
-    return f"## Against the `rrf` window arm\n\n{table}\n{note}\n{_advice(arms, pooling)}"
+    return f"## Against the `rrf` window arm\n\n{table}\n{note}\n"
 
 
-def _advice(arms: Sequence[PooledArm], pooling: Pooling) -> str:
+def _advice(arms: Sequence[PooledArm], pooling: Pooling, queries: int) -> str:
     """Only for a plan that is one sweep of w."""
     if len(arms) < 2 or any(arm.settings | {"w": 0} != arms[0].settings | {"w": 0} for arm in arms):
         return ""
@@ -76,6 +78,8 @@ def _advice(arms: Sequence[PooledArm], pooling: Pooling) -> str:
     loss = pooling.rule.near_loss
     if cheap := [arm.settings["w"] for arm in arms if arm.strata["near"].against_own_w0.mean >= -loss]:
         advice += f"\nThe largest w that costs near answers at most {loss:g} against w = 0 is {max(cheap):g}."
+    if queries < _FEWEST_TO_TELL:
+        advice += f"\nThat may be chance: telling takes {_FEWEST_TO_TELL} queries, and this had {queries}."
     return advice + "\n"
 
 
