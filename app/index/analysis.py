@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from app.domain.unicode import normalized
+from app.index.irregular import BASE_OF
 
 # Raise the number whenever the same text would give other terms or columns: snapshots are then rebuilt.
-ANALYSIS_VERSION = f"3/{Stemmer.version()}/{unicodedata.unidata_version}"
+ANALYSIS_VERSION = f"4/{Stemmer.version()}/{unicodedata.unidata_version}"
 
 Terms = NDArray[np.uint64]
 Read = TypeVar("Read")
@@ -71,8 +72,9 @@ def spellings(text: str) -> Iterator[str]:
             yield joined
         for word in words:
             if word not in STOP_WORDS:
+                parts = [BASE_OF.get(part, part) for part in word.split("'") if part]
                 with _stemming:
-                    stems = _stemmer.stemWords([part for part in word.split("'") if part])
+                    stems = _stemmer.stemWords(parts)
                 yield from stems
 
 
