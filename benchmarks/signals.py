@@ -27,7 +27,7 @@ SWITCHED_OFF = {
     "neighbors": ["question_before", "reply_after", "terms_before"],
     "conversation": ["best_of_conversation"],
     "speaker": ["other_speaker", "not_the_subject", "other_voice"],
-    "substance": ["turn", "opens_conversation", "first_person", "number", "undated"],
+    "substance": ["turn", "opens_conversation", "first_person", "number", "brief", "undated"],
     "time_cue": ["within_cue", "outside_cue", "event_within_cue"],
     "outdated": ["outdated"],
     "identifier": ["identifier", "lacks_identifier"],

@@ -6,7 +6,7 @@ import pytest
 
 from app.index import analysis
 from app.index.speakers import Names
-from app.ranking.signals_wording import read_wording
+from app.ranking.wording import read_wording, voice_asked_for
 from tests.harness import OWN_VECTORS, Running, axis, ids, vectors
 
 NOW = "2024-05-15T12:00:00Z"
@@ -76,6 +76,19 @@ def test_a_long_turn_lends_little(memory):
     essay = "What is your dog called? " + " ".join(f"word{n}" for n in range(200))
     found = memory(*dialogue(essay, "Biscuit."))("dog called")
     assert 0 < parts(found, "1")["neighbors"] < 0.02
+
+
+def test_a_long_reply_gains_little(memory):
+    essay = " ".join(f"word{n}" for n in range(200))
+    found = memory(*dialogue("What is your dog called?", essay))("dog called")
+    assert 0 < parts(found, "1")["neighbors"] < 0.04
+
+
+def test_a_turn_gains_from_a_subject_set_two_turns_before(memory):
+    rest = ("Lovely.", "It cost 300.")
+    recall = memory(*dialogue("I bought a kayak.", *rest), *dialogue("I bought a sofa.", *rest, name="other"))
+    found = recall("kayak cost")
+    assert parts(found, "2")["neighbors"] > 0.02 > parts(found, "5")["neighbors"]
 
 
 def test_a_turn_gains_from_the_best_of_its_conversation(memory):
@@ -151,10 +164,23 @@ def test_pronouns_choose_between_the_user_and_the_assistant(memory):
     assert "speaker" not in parts(recall("how do I choose a camera?"), "1")
 
 
-def test_only_the_voice_asked_for_gains_from_its_neighbours(memory):
-    turns = ("What is your dog called?", "Biscuit. Is that a good name for a dog?", "A fine choice.")
-    found = memory(*dialogue(*turns, speakers=["assistant", "user"]))("what is my dog called")
-    assert parts(found, "1")["neighbors"] > 0 == parts(found, "2")["neighbors"]
+def test_an_irregular_form_matches_its_base(memory):
+    found = memory(note("I bought skis"), note("I waxed skis"))("what did I buy")
+    assert [row["id"] for row in found["explain"]["lists"]["lexical"]] == ["0"]
+
+
+@pytest.mark.parametrize("speaker", ["Ana", None])
+def test_opening_a_conversation_counts_only_for_a_speakers_turn(memory, speaker):
+    found = memory(*dialogue("Tea is ready", "Tea is ready", speakers=[speaker]))("coffee")
+    assert (scores(found)["0"] > 1.15 * scores(found)["1"]) == (speaker is not None)
+
+
+def test_a_very_short_turn_is_marked_down_more(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    turns = dialogue("Hi", "Steep wet hills suit them best", "Hills", speakers=["Ana"])
+    service.load([turn | {"id": str(at), "vector": axis(1, 1)} for at, turn in enumerate(turns)])
+    found = scores(service.recall("where does tea grow", vector=axis(1)))
+    assert found["1"] > found["2"]
 
 
 def test_a_turn_that_tells_something_beats_small_talk(start_embedded):
@@ -214,6 +240,23 @@ def test_a_later_statement_overtakes_the_one_that_it_updates(memory):
     assert found["results"][1]["score"] - parts(found, "0")["outdated"] > found["results"][0]["score"]
     assert ids(recall("how much was my rent originally?")) == ["0", "1"]
     assert ids(recall("how much is my rent?", as_of="2023-06-01T00:00:00Z")) == ["0", "1"]
+
+
+def test_an_update_and_what_it_replaces_keep_their_place_among_other_rows(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    rents = [("2023-01-01", 0.5), ("2023-06-01", 0.6), ("2024-01-01", 0.7)]
+    rows = [note(f"rent {900 + at}", day, vector=axis(1, off)) for at, (day, off) in enumerate(rents)]
+    rows.append(note("rent book", "2020-01-01", vector=axis(1, 0.8)))
+    service.load([row | {"id": str(at)} for at, row in enumerate(rows)])
+    assert ids(service.recall("rent", vector=axis(1))) == ["2", "1", "0", "3"]
+
+
+def test_a_later_row_with_no_figure_overtakes_from_further_behind_only_when_asked_about_now(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    old = note("gym mornings", "2023-01-01", id="old", vector=axis(1, 0.5))
+    service.load([old, note("gym evenings", id="new", vector=axis(1, 1.5))])
+    assert ids(service.recall("gym", vector=axis(1))) == ["old", "new"]
+    assert ids(service.recall("gym now", vector=axis(1))) == ["new", "old"]
 
 
 def test_a_pinned_fact_is_never_outdated(memory):
@@ -284,8 +327,8 @@ def test_a_reply_does_not_overtake_the_question_that_was_quoted(start_embedded):
 
 def test_wording_is_read_only_where_it_is_plain():
     assert not read_wording("what did we eat when it rained").asks_when
-    assert read_wording("what did I decide in our last chat").voice is None
-    assert read_wording("can you find my keys").voice == "asker"
+    assert voice_asked_for("what did I decide in our last chat") is None
+    assert voice_asked_for("can you find my keys") == "asker"
 
 
 WORDS = "ferry rent boiler dog train tea camera ZX-4471 I 12 yesterday what?".split()  # noqa: SIM905

@@ -5,16 +5,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.domain.moments import HOUR, SECOND
 from app.ranking import timecues_words
 from app.ranking.timecues import MAX_CUES, find_cues
 
-WEDNESDAY = datetime(2024, 5, 15, 12, tzinfo=UTC).timestamp()
+
+def moment(when):
+    return round(when.timestamp()) * SECOND
+
+
+WEDNESDAY = moment(datetime(2024, 5, 15, 12, tzinfo=UTC))
 
 
 def days(query, now=WEDNESDAY, zone=UTC):
     """Each cue as its first and last day."""
     return [
-        "..".join(str(datetime.fromtimestamp(moment, zone).date()) for moment in (cue.start, cue.end - 1))
+        "..".join(str(datetime.fromtimestamp(end // SECOND, zone).date()) for end in (cue.start, cue.end - 1))
         for cue in find_cues(query, now=now, zone=zone)
     ]
 
@@ -117,15 +123,15 @@ def test_every_listed_phrase_gets_past_the_quick_check(phrase):
 
 
 def test_yesterday_is_the_callers():
-    late = datetime(2024, 5, 15, 20, tzinfo=UTC).timestamp()
+    late = moment(datetime(2024, 5, 15, 20, tzinfo=UTC))
     (cue,) = find_cues("yesterday", now=late, zone=ZoneInfo("Asia/Tokyo"))
-    assert datetime.fromtimestamp(cue.start, UTC) == datetime(2024, 5, 14, 15, tzinfo=UTC)
+    assert cue.start == moment(datetime(2024, 5, 14, 15, tzinfo=UTC))
 
 
 def test_the_day_that_the_clocks_go_forward_is_short():
-    monday = datetime(2024, 4, 1, 12, tzinfo=UTC).timestamp()
+    monday = moment(datetime(2024, 4, 1, 12, tzinfo=UTC))
     (cue,) = find_cues("yesterday", now=monday, zone=ZoneInfo("Europe/Berlin"))
-    assert cue.end - cue.start == 23 * 3600
+    assert cue.end - cue.start == 23 * HOUR
 
 
 def test_several_cues_come_in_order_up_to_a_limit():
@@ -146,7 +152,7 @@ PIECES = (
     hours=st.sampled_from([-23, 0, 23]),
 )
 def test_no_query_raises_at_either_end_of_the_calendar(pieces, day, hours):
-    now = datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
+    now = moment(datetime(day.year, day.month, day.day, tzinfo=UTC))
     for query in (" ".join(pieces), "".join(pieces), "yesterday, last winter, this year, in December"):
         for cue in find_cues(query, now=now, zone=timezone(timedelta(hours=hours))):
             assert cue.start <= now

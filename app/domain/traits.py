@@ -8,6 +8,3 @@ class Trait(IntFlag):
     FIRST_PERSON = 2
     NUMBER = 4
     TIME_WORD = 8
-    # These two are not stored: they change with the rows around it.
-    TURN = 16
-    OPENING = 32

@@ -59,7 +59,9 @@ class Names:
         if not self._speakers:
             return []
         written = _WORD.findall(query[:_CHARACTERS_READ])
-        words = [fold(word) for word in written]
+        words = list(map(fold, written))
+        if not self._any_unspaced and self._first_words.isdisjoint(words):
+            return []
         found = list(self._spaced(written, words))
         if self._any_unspaced:
             found += [name for word in words for name in self._unspaced(word)]

@@ -4,35 +4,18 @@ All are known for every candidate, whichever arm listed it, so a far row wins on
 times as good. Ties go to the newer row.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from numpy.typing import NDArray
 
-from app.domain.listed import Listed, Mask, Scores, Slots, best_first
+from app.domain.listed import Listed, Scores, best_first
 from app.domain.ranking import Arm, Ranking
+from app.ranking.candidates import Candidates
 from app.ranking.fused import Fused, Pricing
-from app.ranking.signals import Asked, Evidence, weigh
+from app.ranking.signals import weigh
 
 # How many rows each arm lists, unless `limit` is more.
 LIST_LENGTH = 50
 COSINE_WEIGHT = 0.4
 LEXICAL_WEIGHT = 0.6
-
-
-@dataclass(slots=True)
-class Candidates:
-    """Distinct rows in order of slot, and what is known of each."""
-
-    slots: Slots
-    far: Mask
-    votes: NDArray[np.uint8]
-    # Rescaled so that unrelated texts give 0.
-    cosine: Scores
-    # BM25 over the summed idf of the query's terms.
-    lexical: Scores
-    asked: Asked
-    evidence: Evidence
 
 
 def fuse_absolute(
@@ -45,15 +28,11 @@ def fuse_absolute(
     explain: bool,
 ) -> Fused:
     slots = candidates.slots
-    cosine = np.maximum(candidates.cosine, 0, dtype=np.float64)
     parts: dict[str, Scores] = {
-        "cosine": COSINE_WEIGHT * cosine,
+        "cosine": COSINE_WEIGHT * candidates.cosine,
         "lexical": LEXICAL_WEIGHT * candidates.lexical,
     }
-    match = parts["cosine"] + parts["lexical"]
-    relevance, signals = weigh(
-        match, cosine, candidates.far, candidates.asked, candidates.evidence, explain=explain
-    )
+    relevance, signals = weigh(parts["cosine"] + parts["lexical"], candidates, explain=explain)
     parts |= signals | {"prior": pricing.prior(slots)}
     scores = relevance * parts["prior"]
     if pricing.penalty:

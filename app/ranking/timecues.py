@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import islice
 
+from app.domain.moments import EARLIEST, LATEST, SECOND
 from app.domain.unicode import normalized
 from app.ranking import timecues_words as words
 from app.ranking.timecues_words import Unit
@@ -24,26 +25,25 @@ Days = tuple[date, date]  # The first day, and the day after the last.
 
 @dataclass(frozen=True, slots=True)
 class TimeCue:
-    """The words that named a time, and the range `start <= t < end` in epoch seconds."""
+    """The words that named a time, and the range `start <= t < end` as moments."""
 
     text: str
-    start: float
-    end: float
+    start: int
+    end: int
     # Counted back from now, so the same words in an older memory meant another time.
     relative: bool
 
 
-def find_cues(query: str, *, now: float, zone: tzinfo) -> tuple[TimeCue, ...]:
-    """The query's cues in order, counted from `now` (epoch seconds) on the calendar of `zone`."""
+def find_cues(query: str, *, now: int, zone: tzinfo) -> tuple[TimeCue, ...]:
+    """The query's cues in order, counted from the moment `now` on the calendar of `zone`."""
     text = normalized("NFKC", query).casefold()
-    if _TRIGGERS.isdisjoint(_WORD.findall(text)) and (text.isascii() or not _UNSPACED_TRIGGER.search(text)):
+    rules = _rules_for(text)
+    if not rules:
         return ()
     text = " ".join(text.replace("’", "'").split())
     # Where two readings overlap, the one that starts first wins, then the longer.
     mentions = [
-        (found, read)
-        for pattern, read in (_SPACED_RULES if text.isascii() else _RULES)
-        for found in islice(pattern.finditer(text), _MAX_MENTIONS)
+        (found, read) for pattern, read in rules for found in islice(pattern.finditer(text), _MAX_MENTIONS)
     ]
     mentions.sort(key=lambda mention: (mention[0].start(), -mention[0].end()))
     cues: list[TimeCue] = []
@@ -57,21 +57,26 @@ def find_cues(query: str, *, now: float, zone: tzinfo) -> tuple[TimeCue, ...]:
 
 
 Reader = Callable[[re.Match[str], date], Days | None]
+Rule = tuple[re.Pattern[str], Reader]
 
 
-def _cue(found: re.Match[str], read: Reader, now: float, zone: tzinfo) -> TimeCue | None:
+def _cue(found: re.Match[str], read: Reader, now: int, zone: tzinfo) -> TimeCue | None:
     try:
-        today = datetime.fromtimestamp(now, zone).date()
+        today = datetime.fromtimestamp(now // SECOND, zone).date()
         days = read(found, today)
         if days is None or days[0] > today:
             return None
         first, after = days
         if found.string.endswith("since ", 0, found.start()):
             after = today + _DAY
-        start, end = (datetime.combine(day, time(), zone).timestamp() for day in (first, after))
+        start, end = (_midnight(day, zone) for day in (first, after))
     except (ValueError, OverflowError):  # 30 February, or off either end of the calendar.
         return None
     return TimeCue(found[0], start, end, relative=read in (_period, _ago, _trailing))
+
+
+def _midnight(day: date, zone: tzinfo) -> int:
+    return min(max(round(datetime.combine(day, time(), zone).timestamp()) * SECOND, EARLIEST), LATEST)
 
 
 def _months(year: int, month: int, count: int = 1) -> Days:
@@ -189,7 +194,7 @@ _NOT_A_QUANTITY = r"(?![.,]\d| (?!(?:was|is|has|does|as|vs)\b)[a-z]+s\b)"
 _AFTER_PREPOSITION = "(?:(?<=\\bin )|(?<=\\bduring )|(?<=\\bsince )|(?<=\\bof )|(?<=\\bfrom ){more})"
 _BEFORE_MONTH = _AFTER_PREPOSITION.format(more=r"|(?<=\bearly )|(?<=\blate )|(?<=\bmid[ -])")
 
-_SPACED: list[tuple[str, Reader]] = [
+_COUNTED_BACK: list[tuple[str, Reader]] = [
     (rf"{_named('period', words.PERIODS, spaced=True)}\b{_FROM_NOW}", _period),
     (rf"{_COUNT} {_UNIT} ago", _ago),
     (rf"(?:vor|hace|il y a) {_COUNT} {_UNIT}", _ago),
@@ -199,6 +204,8 @@ _SPACED: list[tuple[str, Reader]] = [
     ),
     (rf"(?:last|past|on) {_named('weekday', words.WEEKDAYS, spaced=True)}\b{_FROM_NOW}", _last_weekday),
     (rf"(?:last|past) {_SEASON}\b{_FROM_NOW}", _season),
+]
+_DATES: list[tuple[str, Reader]] = [
     (rf"{_SEASON} (?:of )?{_YEAR}", _season),
     (rf"{_YEAR}[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?:t\d\d)?", _date),
     (rf"{_MONTH}\.? {_ORDINAL}{_OF_YEAR}", _date),
@@ -230,20 +237,31 @@ _UNSPACED: list[tuple[str, Reader]] = [
     (_UNSPACED_YEAR, _year),
 ]
 
-_SPACED_RULES = [(re.compile(rf"\b{pattern}\b"), read) for pattern, read in _SPACED]
-_RULES = _SPACED_RULES + [(re.compile(pattern), read) for pattern, read in _UNSPACED]
-
-# Every cue holds one of these, so most queries are done after one pass over their words.
-_WORD = re.compile(r"[a-zà-ÿ]+|\d+")
-_TRIGGERS = frozenset(
-    [
-        max(_WORD.findall(phrase), key=len)
-        for phrase in words.PERIODS
-        if _is_spaced(phrase) and "this" not in phrase
-    ]
-    + ["this", "ago", "last", "past", "vor", "hace", "il", *words.MONTHS, *words.WEEKDAYS]
-    + [str(year) for year in range(1900, 2100)]
+_COUNTED_BACK_RULES, _DATE_RULES = (
+    [(re.compile(rf"\b{pattern}\b"), read) for pattern, read in rules] for rules in (_COUNTED_BACK, _DATES)
 )
-_UNSPACED_TRIGGER = re.compile(
+_UNSPACED_RULES = [(re.compile(pattern), read) for pattern, read in _UNSPACED]
+
+_WORD = re.compile(r"[a-zà-ÿ]+|\d+")
+_MARKERS = frozenset(("this", "last", "past", "ago", "vor", "hace", "il"))
+_COUNTING_WORDS = (_MARKERS | words.WEEKDAYS.keys()).union(
+    max(parts, key=len)
+    for parts in map(_WORD.findall, filter(_is_spaced, words.PERIODS))
+    if _MARKERS.isdisjoint(parts)
+)
+_DATE_WORDS = frozenset((*words.MONTHS, *map(str, range(1900, 2100))))
+_UNSPACED_WORD = re.compile(
     _any(word for word in (*words.PERIODS, *words.UNITS, "月", "월") if not _is_spaced(word))
 )
+
+
+def _rules_for(text: str) -> list[Rule]:
+    """Every cue holds one of a few words, so most queries are done after one pass over theirs."""
+    held, rules = _WORD.findall(text), []
+    if not _COUNTING_WORDS.isdisjoint(held):
+        rules += _COUNTED_BACK_RULES
+    if not _DATE_WORDS.isdisjoint(held):
+        rules += _DATE_RULES
+    if not text.isascii() and _UNSPACED_WORD.search(text):
+        rules += _UNSPACED_RULES
+    return rules

@@ -8,8 +8,7 @@ _CHARACTERS_READ = 1000
 
 # These frame a question; its answer has no reason to repeat them.
 _FRAMING = re.compile(
-    r"\b(?:how (?:many|much|long|often)|(?:what|which) (?:kind|type|sort)s? of|in total|remind me|tell me)\b",
-    re.I,
+    r"\b(?:how (?:many|much|long|often)|(?:what|which) (?:kind|type|sort)s? of|remind me|tell me)\b"
 )
 _WHEN = re.compile(
     r"(?:^|[,.?!] )when\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b"
@@ -23,33 +22,37 @@ _YOU_SPOKE = re.compile(
     r"\b(?:did you|you(?: had| have|'ve)? (?:\w+[^\We]ed|said|told|gave|wrote|made)"
     r"|your (?:\w+ )?(?:advice|answer|reply|suggestion|recommendation)s?)\b"
 )
-# Either side of the dialogue may hold the answer to these.
-_WE_SPOKE = re.compile(
-    r"\b(?:our (?:\w+ )?(?:chat|conversation|discussion)|we (?:\w+[^\We]ed|spoke)|did we"
-    r"|how (?:do|can|to) i|(?:should|can|could) i)\b"
-)
+# A question about "us", or one that asks for advice, may be answered by either side.
+_EITHER_VOICE = re.compile(r"\b(?:we|our|how (?:do|can|to) i|(?:should|can|could) i)\b")
 _MYSELF = re.compile(r"\b(?:i|my)\b")
 
 
 @dataclass(frozen=True, slots=True)
 class Wording:
     asks_when: bool
-    # How much better a later statement is: 0 if it asks how things used to be, 2 if how they are now, else 1.
-    wants_latest: int
-    # Whose words it is after, going by its pronouns.
-    voice: Literal["asker", "assistant"] | None
+    # Whether it asks in so many words how things used to be, or how they are now.
+    tense: Literal["past", "present"] | None
 
 
 def read_wording(query: str) -> Wording:
-    text = query[:_CHARACTERS_READ].lower().replace("’", "'")
-    voice: Literal["asker", "assistant"] | None = None
+    text = _plain(query)
+    return Wording(
+        asks_when=bool(_WHEN.search(text)),
+        tense="past" if _EARLIER.search(text) else "present" if _PRESENT.search(text) else None,
+    )
+
+
+def voice_asked_for(query: str) -> Literal["asker", "assistant"] | None:
+    """Whose words it is after, going by its pronouns."""
+    text = _plain(query)
     if "you" in text and _YOU_SPOKE.search(text):
-        voice = "assistant"
-    elif _MYSELF.search(text) and not _WE_SPOKE.search(text):
-        voice = "asker"
-    wants_latest = 0 if _EARLIER.search(text) else 2 if _PRESENT.search(text) else 1
-    return Wording(bool(_WHEN.search(text)), wants_latest, voice)
+        return "assistant"
+    return "asker" if _MYSELF.search(text) and not _EITHER_VOICE.search(text) else None
 
 
-def without_framing(query: str) -> str:
-    return _FRAMING.sub(" ", query)
+def framing(query: str) -> list[str]:
+    return _FRAMING.findall(_plain(query))
+
+
+def _plain(query: str) -> str:
+    return query[:_CHARACTERS_READ].lower().replace("’", "'")

@@ -1,0 +1,65 @@
+"""The `outdated` signal. Most namespaces never fill their window, so no prior puts an update first."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from app.domain.listed import Mask, Scores, Slots
+from app.domain.moments import DAY, HOUR
+from app.domain.traits import Trait
+from app.ranking.candidates import Candidates
+
+# Only this many of the best rows on each side are compared.
+_RIVALS = 6
+# Unless both rows hold a figure, the later one is seldom an update, so it must be this much closer.
+_WITHOUT_FIGURES = 0.35
+# Each row of a pair moves by this share of the lead: just enough to cross.
+_MOVE = 0.55
+_NUMBER = int(Trait.NUMBER)
+
+
+def updates_first(relevance: Scores, rows: Candidates, settled: Mask, widest: float) -> Scores:
+    """A row changes places with a later one that is close behind it and holds the same terms of the query.
+
+    One rises as the other falls, so the pair keeps its standing among other rows. `widest` is the greatest
+    lead that can be lost, as a logarithm. A `settled` row loses none.
+    """
+    if rows.asked.cues or rows.asked.wording.tense == "past":
+        return relevance
+    order = relevance.argsort(kind="stable")[::-1]
+    is_far = rows.far[order]
+    falls: dict[int, float] = {}
+    rises: dict[int, float] = {}
+    for rivals in (order[~is_far][:_RIVALS], order[is_far][:_RIVALS]):
+        for earlier, later, lead in _overtaken(rivals, relevance, rows, widest):
+            if not settled[earlier]:
+                falls[earlier] = max(falls.get(earlier, 0), lead)
+                rises[later] = max(rises.get(later, 0), lead)
+    if falls:
+        relevance = relevance.copy()
+        for row in falls | rises:
+            relevance[row] *= math.exp(_MOVE * (rises.get(row, 0) - falls.get(row, 0)))
+    return relevance
+
+
+def _overtaken(
+    rivals: Slots, relevance: Scores, rows: Candidates, widest: float
+) -> Iterator[tuple[int, int, float]]:
+    """Among `rivals`, best first: each row that a later one overtakes, that one, and the lead."""
+    if len(rivals) < 2:
+        return
+    asks_for_now = rows.asked.wording.tense == "present"
+    holds = rows.holds.take(rivals, axis=1)
+    shared = np.dot(holds.T * rows.shares, holds).tolist()
+    row, score = rivals.tolist(), relevance[rivals].tolist()
+    when, traits = rows.timestamp[rivals].tolist(), rows.traits[rivals].tolist()
+    for ahead, behind in combinations(range(len(row)), 2):
+        # Rows written in one sitting do not replace each other, and a date to come is no news.
+        if when[ahead] + HOUR < when[behind] <= rows.asked.as_of + DAY and score[behind] > 0:
+            figures = traits[ahead] & traits[behind] & _NUMBER
+            likely = 2 if asks_for_now else 1 if figures else _WITHOUT_FIGURES
+            lead = math.log(score[ahead] / score[behind])
+            if lead < widest * likely * shared[ahead][behind] ** 2:
+                yield row[ahead], row[behind], lead
