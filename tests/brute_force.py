@@ -45,6 +45,11 @@ class Namespace:
         before = dict(self.rows)
         try:
             for fields in memories:
+                last = [each for each in memories if each["id"] == fields["id"]][-1]
+                stored = before.get(fields["id"])
+                # Passed over, so that a retry does not rewrite it and rewrite it back.
+                if fields is not last and stored and stored.content == last["content"]:
+                    continue
                 old = self.rows.get(fields["id"])
                 same = old is not None and old.content == fields["content"]
                 row = Row(**{"timestamp": old.timestamp if same else now, **fields})

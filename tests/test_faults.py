@@ -11,7 +11,9 @@ from contextlib import closing, suppress
 import psutil
 import psycopg
 import pytest
+import sqlalchemy as sa
 
+from app.store.reader import Reader
 from tests.hanging_proxy import HangingProxy
 from tests.harness import OWN_VECTORS, axis, read_metrics
 from tests.keyed import admin_key_file
@@ -246,3 +248,12 @@ def test_a_database_newer_than_the_code_is_refused_and_left_alone(start, store_s
         assert "Traceback" not in str(refusal.value)
         assert database.execute("SELECT * FROM nearfar_schema_version").fetchall() == [("9999",)]
     assert running.listed() == [kept]
+
+
+def test_a_failure_within_libpq_is_an_outage(start_embedded, monkeypatch):
+    def fail(*_):
+        raise sa.exc.DBAPIError.instance(None, None, psycopg.DatabaseError("lost sync"), psycopg.Error)
+
+    service = start_embedded(**OWN_VECTORS)
+    monkeypatch.setattr(Reader, "head", fail)
+    assert "database is unreachable" in service.call("GET", "/memories/one", expect=503)["detail"]
