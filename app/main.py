@@ -77,11 +77,7 @@ def _add_gauges(service: Service) -> None:
         ("index_budget_bytes", "What they may take.", lambda: service.settings.memory_budget_mb * 2**20),
         ("index_namespaces", "Namespaces that are loaded.", lambda: len(residents.all())),
         ("index_rows", "Their live rows.", lambda: sum(index.rows.live for index in residents.all())),
-        (
-            "index_pending_rows",
-            "Rows waiting for the far index.",
-            lambda: sum(map(caretaker.pending, residents.all())),
-        ),
+        ("index_pending_rows", "Rows waiting for the far index.", caretaker.pending_rows),
         ("index_busy_namespaces", "Namespaces with upkeep under way.", caretaker.busy_namespaces),
     ):
         metrics.gauge(name, meaning, read)

@@ -44,9 +44,12 @@ def overlap(service, queries, **fields):
 
 
 def build_graph(service):
-    assert service.call("GET", "/namespaces/default")["pending"] > 0
+    def pending():
+        return service.call("GET", "/namespaces/default")["pending"]
+
+    assert service.metrics()("nearfar_index_pending_rows") == pending() > 0
     service.settle()
-    assert service.call("GET", "/namespaces/default")["pending"] == 0
+    assert service.metrics()("nearfar_index_pending_rows") == pending() == 0
 
 
 @pytest.fixture

@@ -56,7 +56,8 @@ class Caretaker:
             for _, job in self._jobs.values():
                 job.close()
             for index in self._keeper.residents.all():
-                if index.unsaved:
+                # A small one has no snapshot, unless it has shrunk.
+                if index.unsaved and (index.rows.live >= SNAPSHOT_FROM_ROWS or index.stale_since):
                     self._save(index)
 
     def settle(self) -> None:
@@ -65,7 +66,11 @@ class Caretaker:
             pass
 
     def busy_namespaces(self) -> int:
-        return len(self._keeper.changed | set(self._jobs))
+        return len(self._busy())
+
+    def pending_rows(self) -> int:
+        """Only a namespace with upkeep to come has any, so the idle ones cost nothing."""
+        return sum(map(self.pending, filter(None, map(self._keeper.residents.peek, self._busy()))))
 
     def policy(self, index: NamespaceIndex) -> Policy:
         settings = self._settings
@@ -75,6 +80,9 @@ class Caretaker:
     def pending(self, index: NamespaceIndex) -> int:
         with index.lock.reading():
             return upkeep.pending(index, self.policy(index))
+
+    def _busy(self) -> set[str]:
+        return self._keeper.changed | set(self._jobs)
 
     def _pace(self) -> Pace:
         now = time.monotonic()
