@@ -1,6 +1,6 @@
 """What each signal of `absolute` adds: recalls with one scene a namespace, and that signal's weights at 0.
 
-python -m benchmarks.signals DATA [--cache DIR] [--half 0|1]
+python -m benchmarks.signals DATA [--cache DIR] [--half A|B]
 """
 
 import argparse
@@ -36,7 +36,7 @@ SWITCHED_OFF = {
 
 
 def measure(
-    folder: Path, cache: Path | None, half: int, speaker: str | None
+    folder: Path, cache: Path | None, half: str | None, speaker: str | None
 ) -> tuple[dict[str, list[Score]], list[str]]:
     """Each variant's scores, and each query's type."""
     data, setup = read_data(folder, speaker=speaker), Setup(Ranking(), CUT)
@@ -48,7 +48,7 @@ def measure(
     ):
         vectors = embed(service, data, cache)
         for query, vector in zip(data.queries, vectors.queries, strict=True):
-            if data.half(query) != half:
+            if half and "AB"[data.half(query)] != half:
                 continue
             if query.scene not in loaded:
                 loaded.add(query.scene)
@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="as for `nearfar eval`")
     parser.add_argument("--cache", type=Path, help="as for `nearfar eval`")
     parser.add_argument("--speaker", help="as for `nearfar eval`")
-    parser.add_argument("--half", type=int, choices=(0, 1), default=1, help="0: tuning scenes; 1: confirming")
+    parser.add_argument("--half", choices=("A", "B"), help="only the tuning scenes, or the confirming ones")
     arguments = parser.parse_args()
     scores, types = measure(arguments.data, arguments.cache, arguments.half, arguments.speaker)
 
