@@ -1,6 +1,7 @@
 """What the commands that open the database tell their user."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,18 @@ def test_an_import_names_its_database_and_gives_each_fault_a_line(nearfar, tmp_p
     said = nearfar("import", "chat.jsonl", "-n", "me", expect=1).err.splitlines()
     assert str(tmp_path / "data") in said[0]
     assert [line[:15] for line in said[-2:]] == ["nearfar: line 1", "nearfar: line 2"]
+
+
+def test_an_import_that_embeds_reports_from_the_start_and_in_steps(nearfar, monkeypatch):
+    told = []
+    monkeypatch.setattr(
+        "app.progress.progress_callback", lambda doing, _: nullcontext(lambda *at: told.append((doing, *at)))
+    )
+    write("chat.jsonl", [{"content": f"Note {n}.", "padding": "x" * 20_000} for n in range(10)])
+    nearfar("import", "chat.jsonl")
+    first, *between, last = [done for doing, done, _ in told if doing == "Storing"]
+    assert (first, last) == (0, 10)
+    assert between
 
 
 def test_a_whole_export_warns_that_keys_stay_behind(nearfar):

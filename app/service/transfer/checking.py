@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +20,7 @@ from app.service.scribe import Scribe
 from app.service.transfer.exporting import Progress
 from app.service.transfer.options import BadRecordError, ImportOptions, Notes, at_line
 from app.service.transfer.planning import Found, check_links, in_order
+from app.service.transfer.reading.chats import plain_conversation, plain_message
 from app.service.transfer.reading.csv_records import csv_records
 from app.service.transfer.reading.frame import Frame
 from app.service.transfer.reading.json_records import first_character, json_records
@@ -49,6 +51,8 @@ class Plan:
     # Records that repeat an earlier one, id and all.
     repeated: int
     notes: list[str]
+    # Some of the memories have no vector yet.
+    embeds: bool
 
 
 def check_file(
@@ -84,7 +88,8 @@ class _Survey:
         self._undated = moments.from_datetime(given) if given else self._now
         self._found: dict[str, Found] = {}
         self._named: str | None = None
-        self._offset = self._skipped = 0
+        self._offset = self._skipped = self._last_line = 0
+        self._embeds = False
         self.faults: list[str] = []
 
     def read(self, text: Text, report: Callable[[], None]) -> None:
@@ -101,17 +106,22 @@ class _Survey:
         self._frame.require_end()
 
     def _check_record(self, line: int, number: int, record: Any) -> None:
+        # In an array on one line, the line alone would not say which record is meant.
+        which = f"record {number + 1}: " if line == self._last_line else ""
+        self._last_line = line
         try:
-            key, items, shared = self._conversations.unfold(record)
+            key, items, shared = self._conversations.unfold(
+                plain_conversation(record, partial(self._notes.add, line))
+            )
             inherited = self._checker.inherited(line, shared)
         except InvalidInputError as fault:
-            self._add_fault(line, str(fault))
+            self._add_fault(line, f"{which}{fault}")
             return
         for at, item in enumerate(items):
             try:
-                checked = self._checker.check(line, item, inherited, self._frame.model)
+                checked = self._checker.check(line, plain_message(item), inherited, self._frame.model)
             except InvalidInputError as fault:
-                self._add_fault(line, f"{key}[{at}].{fault}" if key else str(fault))
+                self._add_fault(line, f"{which}{key}[{at}].{fault}" if key else f"{which}{fault}")
             else:
                 self._add(line, number, checked)
 
@@ -152,6 +162,7 @@ class _Survey:
             other, other_line = found.links.setdefault(record.supersedes, (checked.id, line))
             if other != checked.id:
                 self._add_fault(line, f"supersedes: line {other_line} supersedes the same memory; keep one")
+        self._embeds |= checked.embedded is None
         size = stage(self._out, checked)
         found.add(checked, line, number, self._offset, size)
         self._offset += size
@@ -164,4 +175,4 @@ class _Survey:
                 repeated += len(found.table()) - len(rows)
                 successors = check_links(reader, name, found, ids, self._now)
                 parts.append(Part(name, self._frame.settings.get(self._named or name), rows, successors))
-        return Plan(parts, self._skipped, repeated, self._notes.lines())
+        return Plan(parts, self._skipped, repeated, self._notes.lines(), self._embeds)

@@ -48,9 +48,10 @@ class Import:
         report.skipped, report.unchanged, report.notes = plan.skipped, plan.repeated, plan.notes
         report.namespaces = [part.namespace for part in plan.parts]
         self._total = sum(len(part.rows) for part in plan.parts)
+        self.storing(0, self._total)
         try:
             for part in plan.parts:
-                self._store_part(staged, part)
+                self._store_part(staged, part, embeds=plan.embeds)
         except NearfarError as error:
             error.args = (f"{error}; {self._done:,} of {self._total:,} memories are in, and a rerun goes on",)
             raise
@@ -66,7 +67,7 @@ class Import:
             )
         return report
 
-    def _store_part(self, staged: Path, part: Part) -> None:
+    def _store_part(self, staged: Path, part: Part, *, embeds: bool) -> None:
         name = part.namespace
         if part.settings is not None:
             if not self._do(partial(store_settings, name, part.settings, self.options)):
@@ -76,7 +77,7 @@ class Import:
             self._refresh(name)
         landed = Landed()
         try:
-            for rows in batches(part.rows):
+            for rows in batches(part.rows, embeds=embeds):
                 landed.extend(self._store_batch(Batch(staged, name, rows, part.successors)).landed)
         except (NearfarError, OSError, KeyboardInterrupt):
             # The half that is stored must not push newer memories out of the window either.

@@ -16,6 +16,8 @@ from app.service.revision import Incoming
 from app.service.transfer.reading.records import Checked
 
 _BATCH_BYTES = 8 * 2**20
+# A few seconds of embedding, so that progress shows and an interruption loses little.
+_EMBEDDED_BATCH_BYTES = 2**17
 _DRAFT_FIELDS = tuple(name for name in Draft.model_fields if name != "vector")
 
 # All that stays in memory of a staged row. `repeat` counts the rows before it that have the same id.
@@ -63,8 +65,9 @@ class Batch:
                 yield incoming, dated
 
 
-def batches(rows: NDArray[np.void]) -> Iterator[NDArray[np.void]]:
+def batches(rows: NDArray[np.void], *, embeds: bool) -> Iterator[NDArray[np.void]]:
+    most_bytes = _EMBEDDED_BATCH_BYTES if embeds else _BATCH_BYTES
     while len(rows):
-        count = int(np.searchsorted(rows["size"][:MAX_BATCH].cumsum(), _BATCH_BYTES)) or 1
+        count = int(np.searchsorted(rows["size"][:MAX_BATCH].cumsum(), most_bytes)) or 1
         yield rows[:count]
         rows = rows[count:]

@@ -23,6 +23,7 @@ from app.service.vectors import supplied
 
 _EXPORTED = ("vector_supplied", "spans", "default_expiry")
 _LABELS = ("id", "conversation", "speaker", "supersedes", "superseded_by", "namespace")
+_KEYS_SHOWN = 6
 _TIMES = ("timestamp", "expires_at")
 _Span = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=2, max_length=2)]
 
@@ -206,7 +207,10 @@ def _explain(error: ValidationError, raw: dict[str, Any]) -> str:
     keys = {field: key for key, field in names.items() if not isinstance(raw[key], dict)}
     message = describe(error, name=lambda location: quoted(keys.get(name := str(location[0]), name))[1:-1])
     if any(fault["type"] == "missing" for fault in error.errors()):
-        message += ", or remove a line that is no memory, such as a row of totals"
+        message += ", or remove a record that is no memory"
+        if raw:
+            more = ", …" * (len(raw) > _KEYS_SHOWN)
+            message += f" (this one has {', '.join(map(quoted, list(raw)[:_KEYS_SHOWN]))}{more})"
     if "ISO 8601" in message:
         message += "; for another form give the option `time_format`, such as %d/%m/%Y %H:%M"
     return message
