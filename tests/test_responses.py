@@ -52,11 +52,11 @@ def test_every_answer_fits_its_model(start_embedded):
     assert shown >= {*responses.Recalled.model_fields, *responses.RecalledMemory.model_fields}
 
 
-def test_every_reference_in_the_openapi_document_resolves(start_embedded):
+def test_the_openapi_document_holds_exactly_the_schemas_that_it_refers_to(start_embedded):
     document = start_embedded(**OWN_VECTORS).call("GET", "/openapi.json")
     references = set(re.findall(r'"\$ref": "([^"]+)"', json.dumps(document)))
     assert references
-    assert references <= {f"#/components/schemas/{name}" for name in document["components"]["schemas"]}
+    assert references == {f"#/components/schemas/{name}" for name in document["components"]["schemas"]}
 
 
 def test_the_documented_examples_are_accepted(start_embedded):

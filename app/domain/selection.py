@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator
+from pydantic import Field, GetPydanticSchema
+from pydantic_core import core_schema
 
 from app.domain.faults import did_you_mean, quoted
 from app.domain.fields import OBJECT_SCHEMA, Kind, LastMoment, Moment, Name, json_object_text
@@ -113,10 +114,14 @@ def _negated(node: Filter) -> Filter:
     return Combined("$not", (node,))
 
 
+# `PlainValidator` would put the parsed form's classes into the OpenAPI document.
+_PARSED = GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(parse_filter))
+
+
 class Selection(Input):
     """It means the same in a recall, a listing and a delete."""
 
-    filter: Annotated[Filter | None, PlainValidator(parse_filter), OBJECT_SCHEMA] | None = Field(
+    filter: Annotated[Filter | None, _PARSED, OBJECT_SCHEMA] | None = Field(
         None, description="Conditions on `metadata`."
     )
     since: Moment | None = Field(None, description="The earliest `timestamp`, inclusive.")
