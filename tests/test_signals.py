@@ -254,9 +254,26 @@ def test_an_update_and_what_it_replaces_keep_their_place_among_other_rows(start_
 def test_a_later_row_with_no_figure_overtakes_from_further_behind_only_when_asked_about_now(start_embedded):
     service = start_embedded(**OWN_VECTORS)
     old = note("gym mornings", "2023-01-01", id="old", vector=axis(1, 0.5))
-    service.load([old, note("gym evenings", id="new", vector=axis(1, 1.5))])
+    service.load([old, note("gym evenings", id="new", vector=axis(1, 2.5))])
     assert ids(service.recall("gym", vector=axis(1))) == ["old", "new"]
     assert ids(service.recall("gym now", vector=axis(1))) == ["new", "old"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "query"),
+    [
+        ("I live in Berlin.", "I moved, and live in Lisbon with my partner.", "Where do I live?"),
+        ("I drive a Honda Civic.", "Sold the old car, I drive a Tesla.", "What do I drive?"),
+        ("Sara is my manager.", "After the reorganisation my manager is Tom.", "Who is my manager?"),
+    ],
+)
+def test_a_wordier_update_with_no_figure_comes_first(memory, old, new, query):
+    assert ids(memory(note(old, "2023-02-01"), note(new), note("Buy limes"))(query))[:2] == ["1", "0"]
+
+
+def test_a_later_event_does_not_replace_an_earlier_one(memory):
+    recall = memory(note("Painted the fence", "2023-02-01"), note("Painted the fence again"))
+    assert parts(recall("who did the fence painting"), "0")["outdated"] == 0
 
 
 def test_a_pinned_fact_is_never_outdated(memory):
@@ -326,6 +343,7 @@ def test_a_reply_does_not_overtake_the_question_that_was_quoted(start_embedded):
 
 
 def test_wording_is_read_only_where_it_is_plain():
+    assert not read_wording("Was ist meine Lieblingsfarbe?").asks_what_happened
     assert not read_wording("what did we eat when it rained").asks_when
     assert voice_asked_for("what did I decide in our last chat") is None
     assert voice_asked_for("can you find my keys") == "asker"

@@ -13,8 +13,8 @@ from app.ranking.candidates import Candidates
 
 # Only this many of the best rows on each side are compared.
 _RIVALS = 6
-# Unless both rows hold a figure, the later one is seldom an update, so it must be this much closer.
-_WITHOUT_FIGURES = 0.35
+# Unless both rows hold a figure, the later one is less often an update, and may trail by only this share.
+_WITHOUT_FIGURES = 0.6
 # Each row of a pair moves by this share of the lead: just enough to cross.
 _MOVE = 0.55
 _NUMBER = int(Trait.NUMBER)
@@ -50,7 +50,9 @@ def _overtaken(
     """Among `rivals`, best first: each row that a later one overtakes, that one, and the lead."""
     if len(rivals) < 2:
         return
-    asks_for_now = rows.asked.wording.tense == "present"
+    wording = rows.asked.wording
+    # A count may grow, but one event does not replace another.
+    without_figures = 0 if wording.asks_what_happened else _WITHOUT_FIGURES
     holds = rows.holds.take(rivals, axis=1)
     shared = np.dot(holds.T * rows.shares, holds).tolist()
     row, score = rivals.tolist(), relevance[rivals].tolist()
@@ -59,7 +61,7 @@ def _overtaken(
         # Rows written in one sitting do not replace each other, and a date to come is no news.
         if when[ahead] + HOUR < when[behind] <= rows.asked.as_of + DAY and score[behind] > 0:
             figures = traits[ahead] & traits[behind] & _NUMBER
-            likely = 2 if asks_for_now else 1 if figures else _WITHOUT_FIGURES
+            likely = 2 if wording.tense == "present" else 1 if figures else without_figures
             lead = math.log(score[ahead] / score[behind])
             if lead < widest * likely * shared[ahead][behind] ** 2:
                 yield row[ahead], row[behind], lead

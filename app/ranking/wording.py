@@ -14,6 +14,8 @@ _WHEN = re.compile(
     r"(?:^|[,.?!] )when\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b"
     r"|\bmany (?:days|weeks|months|years)\b"
 )
+# Not a leading "was", which starts German questions.
+_HAPPENED = re.compile(r"\b(?:did|were|had)\b| was\b")
 _EARLIER = re.compile(r"\b(?:first|original(?:ly)?|initial(?:ly)?|previous(?:ly)?|earlier|former|used to)\b")
 _PRESENT = re.compile(
     r"\b(?:current(?:ly)?|now(?:adays)?|latest|most recent(?:ly)?|so far|still|these days)\b"
@@ -30,6 +32,7 @@ _MYSELF = re.compile(r"\b(?:i|my)\b")
 @dataclass(frozen=True, slots=True)
 class Wording:
     asks_when: bool
+    asks_what_happened: bool
     # Whether it asks in so many words how things used to be, or how they are now.
     tense: Literal["past", "present"] | None
 
@@ -38,6 +41,7 @@ def read_wording(query: str) -> Wording:
     text = _plain(query)
     return Wording(
         asks_when=bool(_WHEN.search(text)),
+        asks_what_happened=bool(_HAPPENED.search(text)),
         tense="past" if _EARLIER.search(text) else "present" if _PRESENT.search(text) else None,
     )
 
