@@ -84,6 +84,49 @@ def test_turns_give_their_text_without_reasoning_or_tools(read):
     assert all((row["conversation"], row["metadata"]) == ("c1", {"title": "Tea"}) for row in stored)
 
 
+def linked(*turns):
+    keys = ("uuid", "parent_message_uuid", "text")
+    return {
+        "uuid": "c1",
+        "chat_messages": [dict(zip(keys, turn, strict=True), sender="human") for turn in turns],
+    }
+
+
+def test_edited_turns_give_the_branch_of_the_newest(read):
+    turns = [("a", "root", "Monday"), ("b", "root", "Tuesday"), ("c", "b", "No"), ("d", "b", "Yes")]
+    report, stored = read([linked(*turns)])
+    assert [row["content"] for row in stored] == ["Tuesday", "Yes"]
+    assert any("edited away" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("parents", [(None, None), ("root", "lost"), ("root", [])])
+def test_turns_whose_links_are_missing_are_all_kept(read, parents):
+    stored = read([linked(("a", parents[0], ASKED), ("b", parents[1], ANSWERED))])[1]
+    assert [row["content"] for row in stored] == [ASKED, ANSWERED]
+
+
+def test_citation_marks_go_and_linked_names_stay(read):
+    marked = (
+        'Try \ue200entity\ue202["shop","The \\"Leaf\\"","Kyoto"]\ue201.\ue200cite\ue202turn0search0\ue201'
+    )
+    [row] = read([tree("a", mapping={"a": node(None, "assistant", marked)})])[1]
+    assert row["content"] == 'Try The "Leaf".'
+
+
+@pytest.mark.parametrize("text", ["a\0", "a\ud83d"])
+def test_a_character_that_cannot_be_stored_does_not_stop_an_assistants_export(read, text):
+    chatgpt = tree("a", mapping={"a": node(None, "user", text)}, title=text)
+    report, stored = read([chatgpt, linked(("a", "root", text)) | {"name": text}])
+    assert [(row["content"], row["metadata"]["title"]) for row in stored] == [("a\ufffd", "a\ufffd")] * 2
+    assert any("U+FFFD" in note for note in report["notes"])
+
+
+def test_telegrams_time_is_not_the_exporters_local_one(read):
+    times = {"date": "2026-01-01T21:00:00", "date_unixtime": str(NOON)}
+    [row] = read([{"type": "message", "from": "human", "text": ASKED} | times])[1]
+    assert row["timestamp"] == WHEN
+
+
 @pytest.mark.parametrize(
     ("record", "conversation"),
     [

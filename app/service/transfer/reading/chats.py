@@ -3,12 +3,20 @@
 Whatever is not recognised comes back as it was, to be checked like any other record.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from app.service.transfer.reading.layouts import fields_among
 
 Json = dict[str, Any]
+
+_BRANCHES_LEFT_OUT = "answers that were regenerated or edited away were left out"
+# ChatGPT's placeholders for citations, widgets and linked names. Only a name is part of the sentence.
+_MARK = re.compile(
+    r'\ue200(?:entity\ue202\["\w*", ?"((?:[^"\\\ue200]|\\["\\]){0,999})")?[^\ue200\ue201]*\ue201'
+)
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 def plain_conversation(record: Any, note: Callable[[str], None]) -> Any:
@@ -17,14 +25,17 @@ def plain_conversation(record: Any, note: Callable[[str], None]) -> Any:
         case {"content": _}:
             return record
         case {"mapping": dict(nodes), "current_node": _}:  # ChatGPT
-            branch = _branch(nodes, record["current_node"])
+            branch = _branch(nodes, record["current_node"], "parent")
             if len(branch) < len(nodes):
-                note("answers that were regenerated or edited away were left out")
+                note(_BRANCHES_LEFT_OUT)
             messages = _tree_messages(branch, record.get("create_time"))
             id_ = record.get("conversation_id") or record.get("id")
-            return {"conversation": id_, "title": record.get("title"), "messages": messages}
+            return _conversation(id_, record.get("title"), messages, note)
         case {"chat_messages": list(turns), "uuid": id_}:  # Claude
-            return {"conversation": id_, "title": record.get("name"), "messages": list(map(_turn, turns))}
+            branch = _newest_branch(turns)
+            if len(branch) < len(turns):
+                note(_BRANCHES_LEFT_OUT)
+            return _conversation(id_, record.get("name"), list(map(_turn, branch)), note)
         case {"conversations": [{"from": _, "value": _}, *_] as turns}:  # ShareGPT
             return _without(record, "conversations") | {"messages": turns}
     return record
@@ -34,11 +45,17 @@ def plain_message(message: Any) -> Any:
     match message:
         case {"content": _}:
             return message
+        case str():
+            return {"content": message}
         case {"type": "message" | "service", "text": text} if "role" not in message:  # Slack, Telegram
             if who := next(
                 (key for key in ("from", "actor", "user") if isinstance(message.get(key), str)), None
             ):
-                return _without(message, who, "text") | {"role": message[who], "content": _joined(text)}
+                # Telegram's `date` is in the zone of whoever exported it.
+                time = {"timestamp": message["date_unixtime"]} if "date_unixtime" in message else {}
+                return (
+                    _without(message, who, "text") | time | {"role": message[who], "content": _joined(text)}
+                )
         case dict() if _has_text(message):
             return message
         case {"message": {"role": _, "content": _} as inner}:  # An agent's log
@@ -57,13 +74,48 @@ def _has_text(message: Json) -> bool:
     return any(field == "content" and isinstance(message[key], str) for key, field in fields.items())
 
 
-def _branch(nodes: Json, last: Any) -> list[Json]:
+def _conversation(id_: Any, title: Any, messages: list[Any], note: Callable[[str], None]) -> Json:
+    """Such a file is one huge line that nobody can mend by hand, so a stray character must not stop it."""
+
+    def cleaned(part: Any) -> Any:
+        text = part.get("text") if isinstance(part, dict) else part
+        if not isinstance(text, str):
+            return part
+        text, count = _UNSTORABLE.subn("\ufffd", text)
+        if count:
+            note("a NUL or half a surrogate pair was replaced with U+FFFD")
+        return _MARK.sub(_linked_name, text)
+
+    for message in messages:
+        match message:
+            case {"content": list(parts)}:
+                message["content"] = list(map(cleaned, parts))
+            case {"content": text}:
+                message["content"] = cleaned(text)
+    return {"conversation": id_, "title": cleaned(title), "messages": messages}
+
+
+def _linked_name(mark: re.Match[str]) -> str:
+    return re.sub(r"\\(.)", r"\1", mark[1] or "")
+
+
+def _newest_branch(turns: list[Any]) -> list[Any]:
+    """The export does not say which branch was on screen. Without links back to the start, all are kept."""
+    match turns:
+        case [{"parent_message_uuid": str(root)}, *_] if all(isinstance(turn, dict) for turn in turns):
+            branch = _branch({str(turn.get("uuid")): turn for turn in turns}, None, "parent_message_uuid")
+            if branch[0].get("parent_message_uuid") == root:
+                return branch
+    return turns
+
+
+def _branch(nodes: Json, last: Any, parent_key: str) -> list[Json]:
     """From the root to `last`, the node that was on screen; to the final node if there is no such one."""
     at = last if isinstance(last, str) and last in nodes else next(reversed(nodes), None)
     branch: dict[str, Json] = {}
     while isinstance(at, str) and at not in branch and isinstance(node := nodes.get(at), dict):
         branch[at] = node
-        at = node.get("parent")
+        at = node.get(parent_key)
     return list(reversed(branch.values()))
 
 
