@@ -60,6 +60,11 @@ def test_failures_are_one_message_and_spare_the_last_export(nearfar, tmp_path):
     assert b"line 2: vector: is required" in nearfar("import", "-", stdin=b"content\na\n", expect=1).stderr
 
 
+def test_advice_names_options_as_the_command_takes_them(nearfar):
+    assert b"option --time-format," in nearfar("import", "-", stdin=b"text,date\na,1/2/26", expect=1).stderr
+    assert b"option --undated " in nearfar("import", "-", stdin=lines([said("a")]).encode()).stderr
+
+
 def test_only_abandoned_working_files_are_cleared(tmp_path):
     with scratch_folder(tmp_path) as in_use:
         (abandoned := in_use.with_name("abandoned")).mkdir()

@@ -63,6 +63,8 @@ def separated(separator):
         ),
         (TABLE.encode("cp1252"), {"encoding": "cp1252"}),
         (TABLE.replace("2026-01-31", "31/01/2026"), {"time_format": "%d/%m/%Y"}),
+        (TABLE.replace("timestamp", "Created").replace("2026-01-31", "1769817600000"), {}),
+        (lines(RECORDS).replace('"2026-01-31"', "1769817600000"), {}),
         (lines(RECORDS), {}),
         (lines(RECORDS).replace("\n", "\r\n\r\n").encode("utf-16"), {}),
         (b"".join(lines([record]).encode("utf-8-sig") for record in RECORDS), {}),
@@ -89,17 +91,19 @@ def test_every_way_of_saving_it_gives_the_same_memories(read, body, options):
         (TABLE.replace("2026-02-01", "46054"), 4, "timestamp: should be ISO 8601"),
         (TABLE.replace("tea", "tea, hot"), 4, "has 6 cells, but the header has 5"),
         (TABLE.replace("tea", '"tea'), 4, "close each quoted cell"),
-        (TABLE.replace("tea", ""), 4, "content: is required"),
+        (TABLE.replace("tea", ""), 4, "(this one has 'id', 'timestamp', 'year')"),
         (TABLE.replace("tea", "tea\0"), 4, "NUL"),
         (TABLE.replace("true", "perhaps"), 2, "pinned: should be a valid boolean"),
         (TABLE.replace("\nb,", "\n007,"), 4, "line 2 gives the same id"),
         (TABLE.replace("pinned", "year"), 1, "two columns are named 'year'"),
         (TABLE.replace("content", "note"), 1, "`content` column"),
+        ("day,type,said\nMon,text,Hello\nTue,image,\n", 1, "`content` column"),
+        ("I like tea.\nI like cats.\n", 1, "nearfar remember --lines"),
         ("```json\n" + lines(RECORDS) + "```", 1, "code fence"),
         (lines(RECORDS) + "{'content': 'x'}\n", 3, "is not valid JSON"),
         (json.dumps(RECORDS, indent=1)[:-1], 17, "cut short"),
         (json.dumps([*RECORDS, {"content": 5}], indent=1), 17, "content: should be a valid string"),
-        (lines([*RECORDS, "text"]), 3, "should be a JSON object"),
+        (lines([*RECORDS, 5]), 3, "should be a JSON object"),
         (lines([{"content": "\ud83d"}]), 1, "half a surrogate pair"),
         (lines([{"content": "a", "\ud83d": 1}]), 1, "half a surrogate pair"),
         (lines([{"content": "a", "n": float("nan")}]), 1, "NaN"),
@@ -156,6 +160,18 @@ def test_a_formatted_number_is_not_guessed_at(read, cell):
 def test_a_table_saved_again_another_way_adds_nothing(running):
     import_(running, "content,n,topic\na,12,x\n", namespace="saved")
     assert counts(import_(running, "topic;n;content\nx;12.0;a\n", namespace="saved")) == {"unchanged": 1}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '["Tea, hot", "Cats; dogs"]',
+        'Text\nTea, hot\n"Cats; dogs"\n',
+        "Memory\ntext|n\nTea, hot|\nCats; dogs|",
+    ],
+)
+def test_a_bare_list_of_texts(read, body):
+    assert [memory["content"] for memory in read(body)[1]] == ["Tea, hot", "Cats; dogs"]
 
 
 def test_chat_logs(read):

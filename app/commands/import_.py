@@ -1,6 +1,7 @@
 """`nearfar import`."""
 
 import argparse
+import re
 import shutil
 import sys
 from contextlib import ExitStack
@@ -48,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         options = ImportOptions(**{name: getattr(arguments, name) for name in ImportOptions.model_fields})
     except ValidationError as error:
-        raise InvalidInputError(describe(error, name=lambda at: f"--{at[0]}".replace("_", "-"))) from None
+        raise InvalidInputError(describe(error, name=lambda at: _flag(at[0]))) from None
     settings = load_settings()
     with ExitStack() as stack:
         file = sys.stdin.buffer if arguments.file == "-" else stack.enter_context(_open(arguments.file))
@@ -66,9 +67,11 @@ def run(arguments: argparse.Namespace) -> None:
         storing = stack.enter_context(
             progress_callback("Comparing" if options.dry_run else "Storing", "memories")
         )
-        report = Import(service, options, indexed=False, checking=checking, storing=storing).run(
-            source, scratch
-        )
+        job = Import(service, options, indexed=False, checking=checking, storing=storing)
+        try:
+            report = job.run(source, scratch)
+        except InvalidInputError as error:
+            raise InvalidInputError(_with_flags(str(error))) from None
 
     names = report.namespaces
     where = quoted(names[0]) if len(names) == 1 else f"{len(names):,} namespaces"
@@ -76,7 +79,16 @@ def run(arguments: argparse.Namespace) -> None:
     rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
     print(f"{'Would add' if options.dry_run else 'Added'} {report.added:,} memories to {where}{rest}.")
     for note in report.notes:
-        print(f"Note: {note}.", file=sys.stderr)
+        print(f"Note: {_with_flags(note)}.", file=sys.stderr)
+
+
+def _flag(option: object) -> str:
+    return f"--{option}".replace("_", "-")
+
+
+def _with_flags(message: str) -> str:
+    """The service names its options as HTTP takes them."""
+    return re.sub(r"(?<=the option )`(\w+)`", lambda option: _flag(option[1]), message)
 
 
 def _open(name: str) -> BinaryIO:

@@ -16,7 +16,8 @@ from app.service.transfer.reading.text import Text, too_large
 
 # Room for the largest memory. A longer row could be millions of cells, each of which takes memory.
 MAX_ROW = 2**21
-_SEPARATORS = ",;\t|"
+# No text holds the first. It serves a lone column, in which a spreadsheet may leave commas unquoted.
+_SEPARATORS = "\0,;\t|"
 _HEADER_WITHIN_LINES = 20
 _LONGEST_HEADER = 2**16
 # Not 007, +4420 or a 16-digit card number: as numbers they would lose something.
@@ -82,20 +83,25 @@ def csv_records(text: Text, notes: Notes) -> Iterator[tuple[int, dict[str, Any]]
 
 def _find_header(text: Text) -> _Header:
     """The first of the opening lines that names the most fields, `content` among them."""
-    best, most = None, (0, 0)
+    best, most = None, (0, False)
+    widest: Counter[str] = Counter()
     for number, line in enumerate(islice(_Lines(text).singly(), _HEADER_WITHIN_LINES), 1):
         for separator in _SEPARATORS if len(line) <= _LONGEST_HEADER else "":
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             names = tuple(cell.strip() or f"column {at}" for at, cell in enumerate(cells, 1))
             fields = fields_among(names)
-            if "content" in fields.values() and (len(fields), -number) > most:
-                best = _Header(number, separator, f"{separator} " in line, names)
-                most = (len(fields), -number)
+            filled = sum(bool(cell.strip()) for cell in cells)
+            # Under a line as wide, a lone "text" or "message" is a value, as in a column of types.
+            is_row = len(fields) == 1 and 1 < filled <= widest[separator]
+            widest[separator] = max(widest[separator], filled)
+            if "content" in fields.values() and not is_row and (rank := (len(fields), len(names) > 1)) > most:
+                best, most = _Header(number, separator, f"{separator} " in line, names), rank
     if best is None:
         raise at_line(
             1,
             "the file starts with neither JSON ({ or [) nor a CSV header that has a `content` column; "
-            "remove any comment or code fence above the JSON, or name the column",
+            "give the column of text that name, remove any comment or code fence above the JSON, "
+            "or pipe plain text into `nearfar remember --lines`",
         )
     for name, count in Counter(best.names).items():
         if count > 1:

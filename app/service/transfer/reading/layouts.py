@@ -15,7 +15,7 @@ from app.service.transfer.options import Notes
 # Other programs' names, best first. One counts only in a record that lacks ours.
 _ALIASES = {
     "content": ("text", "message", "memory", "body"),
-    "timestamp": ("created_at", "create_time", "datetime", "date", "time", "ts"),
+    "timestamp": ("created_at", "create_time", "created", "created_time", "datetime", "date", "time", "ts"),
     "speaker": ("role", "author", "sender"),
     "conversation": ("conversation_id", "session_id", "thread_id", "chat_id"),
 }
@@ -44,7 +44,7 @@ def fields_among(keys: tuple[str, ...]) -> dict[str, str]:
 
 
 def is_alias(key: str, field: str) -> bool:
-    return key != field and key != "role" and _plain(key) not in (_plain(field), "role")
+    return _plain(key) not in (_plain(field), "role")
 
 
 class Unfolded(NamedTuple):

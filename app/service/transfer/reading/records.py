@@ -25,6 +25,8 @@ _EXPORTED = ("vector_supplied", "spans", "default_expiry")
 _LABELS = ("id", "conversation", "speaker", "supersedes", "superseded_by", "namespace")
 _KEYS_SHOWN = 6
 _TIMES = ("timestamp", "expires_at")
+# From 2001 to 2286. As seconds they would lie past the year 9999, so they are not ambiguous.
+_EPOCH_MILLISECONDS = re.compile(r"[1-9][0-9]{12}")
 _Span = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=2, max_length=2)]
 
 
@@ -88,7 +90,7 @@ class Checker:
         return Checked(record, self._vectors(line, record, model), restored, id_)
 
     def _convert(self, fields: dict[str, Any]) -> None:
-        """Numbers that stand for names, and times in the caller's format."""
+        """Numbers that stand for names, and times in the caller's format or in milliseconds."""
         for name in _LABELS:
             if type(fields.get(name)) is int:
                 fields[name] = str(fields[name])
@@ -97,6 +99,9 @@ class Checker:
                 # What does not fit the format may still be ISO 8601.
                 with suppress(KeyError, ValueError, re.error):
                     fields[name] = datetime.strptime(str(fields[name]).strip(), self._options.time_format)  # noqa: DTZ007
+        for name in _TIMES:
+            if _EPOCH_MILLISECONDS.fullmatch(str(fields.get(name))):
+                fields[name] = int(fields[name]) / 1000
 
     def _split(self, line: int, raw: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Its fields under our names, and its other keys."""
@@ -208,9 +213,9 @@ def _explain(error: ValidationError, raw: dict[str, Any]) -> str:
     message = describe(error, name=lambda location: quoted(keys.get(name := str(location[0]), name))[1:-1])
     if any(fault["type"] == "missing" for fault in error.errors()):
         message += ", or remove a record that is no memory"
-        if raw:
-            more = ", …" * (len(raw) > _KEYS_SHOWN)
-            message += f" (this one has {', '.join(map(quoted, list(raw)[:_KEYS_SHOWN]))}{more})"
+        if filled := [key for key, value in raw.items() if value is not None]:
+            more = ", …" * (len(filled) > _KEYS_SHOWN)
+            message += f" (this one has {', '.join(map(quoted, filled[:_KEYS_SHOWN]))}{more})"
     if "ISO 8601" in message:
         message += "; for another form give the option `time_format`, such as %d/%m/%Y %H:%M"
     return message
