@@ -69,6 +69,13 @@ def _our_value(binding: Binding, known: Mapping[str, str]) -> str:
         )
     if binding.original.string.partition("=")[2].lstrip().startswith("'"):
         return value
+    if re.match(r"\$[A-Z_][A-Z0-9_]*(/|$)", value):
+        raise ValueError(
+            f"{name} starts with $NAME, which is not expanded; put braces around the name, as in ${{HOME}}, "
+            "or put the value in single quotes to keep it as it is"
+        )
+    if re.search(rf"\s{PREFIX}\w+=", value):
+        raise ValueError(f"{name} is followed by another setting; give each a line of its own")
 
     def expand(reference: re.Match[str]) -> str:
         variable, default = reference.groups()

@@ -47,6 +47,7 @@ def test_ways_of_saving_it_give_the_same_settings(load, content):
         ('"a $b #c"', "a $b #c"),
         ("'${HOME}\\n'", "${HOME}\\n"),
         ("a==", "a=="),
+        ("'$ECRET'", "$ECRET"),
     ],
 )
 def test_a_password_is_kept_as_written(load, written, meant):
@@ -65,6 +66,9 @@ def test_a_password_is_kept_as_written(load, written, meant):
         (b'OTHER="secret\nNEARFAR_HOST=a"', "close its quote"),
         (b'NEARFAR_DATA_DIR="C:\\temp\\secret"', "single quotes"),
         (b"NEARFAR_HOST=a${secret}", "not set"),
+        (b"NEARFAR_DATA_DIR=$HOME/secret", "put braces around"),
+        (b'NEARFAR_EMBEDDING_API_KEY="$OPENAI_API_KEY"', "put braces around"),
+        (b"NEARFAR_DATA_DIR=/secret NEARFAR_W=1", "a line of its own"),
         ("NEARFAR_HOST=“secret”".encode(), "curly quotes"),
         (b"NEARFAR_HOST=secret\xe9", "save the file as UTF-8"),
     ],
