@@ -271,6 +271,21 @@ def test_a_wordier_update_with_no_figure_comes_first(memory, old, new, query):
     assert ids(memory(note(old, "2023-02-01"), note(new), note("Buy limes"))(query))[:2] == ["1", "0"]
 
 
+@pytest.mark.parametrize(("conversation", "first"), [(None, "1"), ("chat", "0")])
+@pytest.mark.parametrize(
+    ("old", "new", "query"),
+    [
+        ("My favourite editor is Vim.", "My favourite editor is Helix.", "favourite editor"),
+        ("Standup is at 9:30 every weekday.", "Standup is at 10:00 every weekday.", "when is standup"),
+    ],
+)
+def test_a_restatement_a_second_later_comes_first_except_within_a_conversation(
+    memory, old, new, query, conversation, first
+):
+    later = note(new, conversation=conversation) | {"timestamp": "2024-01-10T09:00:01Z"}
+    assert ids(memory(note(old, conversation=conversation), later, note("Buy limes"))(query))[0] == first
+
+
 def test_a_later_event_does_not_replace_an_earlier_one(memory):
     recall = memory(note("Painted the fence", "2023-02-01"), note("Painted the fence again"))
     assert parts(recall("who did the fence painting"), "0")["outdated"] == 0

@@ -15,6 +15,8 @@ from app.ranking.candidates import Candidates
 _RIVALS = 6
 # Unless both rows hold a figure, the later one is less often an update, and may trail by only this share.
 _WITHOUT_FIGURES = 0.6
+# Within an hour, a later row is less often an update still, and a turn of the same conversation is none.
+_IN_ONE_SITTING = 0.25
 # Each row of a pair moves by this share of the lead: just enough to cross.
 _MOVE = 0.55
 _NUMBER = int(Trait.NUMBER)
@@ -57,11 +59,14 @@ def _overtaken(
     shared = np.dot(holds.T * rows.shares, holds).tolist()
     row, score = rivals.tolist(), relevance[rivals].tolist()
     when, traits = rows.timestamp[rivals].tolist(), rows.traits[rivals].tolist()
+    conversation = rows.turns.conversation[rivals].tolist() if rows.turns else [0] * len(row)
     for ahead, behind in combinations(range(len(row)), 2):
-        # Rows written in one sitting do not replace each other, and a date to come is no news.
-        if when[ahead] + HOUR < when[behind] <= rows.asked.as_of + DAY and score[behind] > 0:
+        # A date to come is no news.
+        if when[ahead] < when[behind] <= rows.asked.as_of + DAY and score[behind] > 0:
             figures = traits[ahead] & traits[behind] & _NUMBER
             likely = 2 if wording.tense == "present" else 1 if figures else without_figures
+            if when[behind] <= when[ahead] + HOUR:
+                likely *= 0 if conversation[ahead] == conversation[behind] != 0 else _IN_ONE_SITTING
             lead = math.log(score[ahead] / score[behind])
             if lead < widest * likely * shared[ahead][behind] ** 2:
                 yield row[ahead], row[behind], lead
