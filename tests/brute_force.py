@@ -44,11 +44,11 @@ class Namespace:
     def post(self, memories, now):
         before = dict(self.rows)
         try:
+            last = {fields["id"]: fields for fields in memories}
+            is_retry = all(id_ in before and before[id_].content == last[id_]["content"] for id_ in last)
             for fields in memories:
-                last = [each for each in memories if each["id"] == fields["id"]][-1]
-                stored = before.get(fields["id"])
                 # Passed over, so that a retry does not rewrite it and rewrite it back.
-                if fields is not last and stored and stored.content == last["content"]:
+                if is_retry and fields is not last[fields["id"]]:
                     continue
                 old = self.rows.get(fields["id"])
                 same = old is not None and old.content == fields["content"]

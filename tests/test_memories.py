@@ -144,6 +144,12 @@ def test_a_retry_changes_nothing_when_the_batch_holds_an_id_twice(service, clock
     assert service.call("GET", "/memories/a")["content"] == "second"
 
 
+def test_a_batch_that_is_no_retry_writes_each_draft_of_an_id(service):
+    service.load([note("a", "Oslo")])
+    service.load([note("a", "Rome"), note("b", "Lima", supersedes="a"), note("a", "Oslo")])
+    assert order(service) == ["a", "b"]
+
+
 def test_many_memories_are_read_in_the_order_asked(service, clock):
     brief = note("brief", supersedes="gone", expires_at=clock.seconds + 1)
     service.load([note("old"), note("new", supersedes="old"), note("gone"), brief, note("last")])

@@ -60,15 +60,15 @@ class Revision:
     def put_all(self, batch: Sequence[Incoming], field: str) -> list[Memory]:
         """In order. `field` words a fault's place in the batch.
 
-        An id's earlier drafts are passed over when its last one is stored already. On a retry they would
-        rewrite the memory and rewrite it back, which would make it the newest.
+        A retry passes over an id's earlier drafts. They would rewrite the memory and rewrite it back, which
+        would make it the newest.
         """
-        last = {each.draft.id: each for each in batch}
+        stored, last = self._stored, {each.draft.id or "": each for each in batch}
+        is_retry = all(id_ in stored and stored[id_].content == last[id_].draft.content for id_ in last)
         memories = []
         for at, each in enumerate(batch):
-            stored, final = self._stored.get(each.draft.id or ""), last[each.draft.id]
-            if each is not final and stored is not None and stored.content == final.draft.content:
-                memories.append(stored)
+            if is_retry and each is not last[id_ := each.draft.id or ""]:
+                memories.append(stored[id_])
             else:
                 memories.append(self._put(each, field.format(at) + "supersedes"))
         return memories
