@@ -143,6 +143,16 @@ def test_a_filter_that_would_test_too_many_strings_is_refused(loaded, monkeypatc
     assert "6 strings; the limit is 4" in refusal["detail"]
 
 
+def test_searching_a_long_string_counts_as_several_tests(start_embedded, monkeypatch):
+    monkeypatch.setattr("app.index.filters.MAX_STRING_TESTS", 150)
+    service = start_embedded(**OWN_VECTORS)
+    service.load([note("long", metadata={"text": "ab" * 5000})])
+    assert selected(service, filter={"text": {"$contains": "ba", "$gt": "a", "$lt": "b"}}) == {"long"}
+    twice = {"$or": [{"text": {"$contains": text}} for text in ("x", "y")]}
+    refusal = service.call("POST", "/memories/delete", {"filter": twice}, expect=422)
+    assert "202 strings; the limit is 150" in refusal["detail"]
+
+
 def test_a_path_stays_right_as_it_goes_from_rare_to_common(start_embedded):
     service = start_embedded(**OWN_VECTORS)
     service.load([note(f"m{at}") for at in range(64)])

@@ -30,6 +30,8 @@ _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
 # Past this, float64 cannot tell neighbouring integers apart.
 _EXACT_FLOATS = 2**53
 _BYTES_A_VALUE = 130
+# Searching this many characters costs about as much as testing one more string.
+_CHARACTERS_A_TEST = 100
 _KEPT_STRING_TESTS = 16
 _KEPT_COLUMNS = 256
 # A path that fewer than one row in this many holds is kept as a list of those rows.
@@ -62,9 +64,10 @@ class Column:
         self._values: list[Any] = [None]
         # By code; NaN, which no ordering matches, where the value is not a number.
         self._numbers = np.full(1, np.nan)
-        self.strings: list[str] = []
+        self._strings: list[str] = []
+        self._characters = 0
         self._string_codes: Slots = NO_SLOTS
-        self._string_tests: dict[tuple[Callable[[str, str], bool], str], Mask] = {}
+        self._recent_tests: dict[tuple[Callable[[str, str], bool], str], Mask] = {}
         self._arrays_holding: dict[Hashable, list[int]] = {}
         self._value_bytes = 0
 
@@ -82,9 +85,10 @@ class Column:
         self._numbers[code] = _as_float(value) if type(value) in (int, float) else np.nan
         self._value_bytes += _BYTES_A_VALUE + len(str(value))
         if isinstance(value, str):
-            self._string_codes = with_room(self._string_codes, len(self.strings) + 1)
-            self._string_codes[len(self.strings)] = code
-            self.strings.append(value)
+            self._string_codes = with_room(self._string_codes, len(self._strings) + 1)
+            self._string_codes[len(self._strings)] = code
+            self._strings.append(value)
+            self._characters += len(value)
         elif isinstance(value, list):
             self._value_bytes += _BYTES_A_VALUE // 2 * len(value)
             for element in value:
@@ -105,6 +109,13 @@ class Column:
         self._holders, self._codes = holders, codes
         if len(holders) * _RARE > count:
             self._holders, self._codes = None, self._by_slot(codes, count)
+
+    def string_tests(self, condition: Condition) -> int:
+        """What deciding it costs: `$contains` and the orderings test the distinct strings one by one."""
+        if not isinstance(condition.value, str):
+            return 0
+        searched = self._characters if condition.operator == "$contains" else 0
+        return len(self._strings) + searched // _CHARACTERS_A_TEST
 
     def mask(self, condition: Condition, count: int) -> Mask:
         if self._holders is None:
@@ -138,12 +149,12 @@ class Column:
 
     def _test_strings(self, test: Callable[[str, str], bool], operand: str, matching: Mask) -> None:
         """Strings are tested one by one, so recent tests are kept and run only on strings that are new."""
-        known = self._string_tests.get((test, operand), np.empty(0, np.bool_))
-        if len(known) < len(self.strings):
-            fresh = map(test, self.strings[len(known) :], repeat(operand))
+        known = self._recent_tests.get((test, operand), np.empty(0, np.bool_))
+        if len(known) < len(self._strings):
+            fresh = map(test, self._strings[len(known) :], repeat(operand))
             known = np.concatenate((known, np.fromiter(fresh, np.bool_)))
-            recent = list(self._string_tests.items())[1 - _KEPT_STRING_TESTS :]
-            self._string_tests = dict([*recent, ((test, operand), known)])
+            recent = list(self._recent_tests.items())[1 - _KEPT_STRING_TESTS :]
+            self._recent_tests = dict([*recent, ((test, operand), known)])
         matching[self._string_codes[: len(known)]] = known
 
     def _compare_numbers(self, compare: Callable[[Any, Any], Any], bound: float) -> Mask:

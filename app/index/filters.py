@@ -7,7 +7,7 @@ from app.index.analysis import label_hash
 from app.index.columns import Columns
 from app.index.rows import Rows
 
-# `$contains` and the orderings test a path's distinct strings one by one. This many take a few seconds.
+# This many take a few seconds.
 MAX_STRING_TESTS = 50_000_000
 
 
@@ -32,12 +32,11 @@ def selected(selection: Selection, rows: Rows, columns: Columns) -> Mask:
 
 
 def _require_few_string_tests(node: Filter, columns: Columns) -> None:
-    on_strings = (each for each in conditions(node) if isinstance(each.value, str))
-    tests = sum(len(columns.by_path[each.path].strings) for each in on_strings)
+    tests = sum(columns.by_path[each.path].string_tests(each) for each in conditions(node))
     if tests > MAX_STRING_TESTS:
         raise InvalidInputError(
-            f"filter: its $contains and orderings would test {tests:,} strings; the limit is "
-            f"{MAX_STRING_TESTS:,}, so use fewer of them"
+            f"filter: its $contains and orderings would cost as much as testing {tests:,} strings; "
+            f"the limit is {MAX_STRING_TESTS:,}, so use fewer of them"
         )
 
 
