@@ -81,6 +81,31 @@ def test_feedback_does_not_hold_all_of_its_memories_at_once(start_embedded):
         tracemalloc.stop()
 
 
+def test_a_recall_over_many_namespaces_keeps_only_the_rows_that_may_win(start_embedded):
+    service, names, size = start_embedded(**OWN_VECTORS), list("abcdefgh"), 50_000
+    for at, name in enumerate(names):
+        notes = [note(f"m{8 * n + at}", degrees=(8 * n + at) / 10) for n in range(80)]
+        service.load([each | {"metadata": {"a": "x" * size}} for each in notes], namespace=name)
+    asked = {"vector": axis(1), "limit": 80}
+    apart = [row for name in names for row in service.recall(namespace=name, **asked)["results"]]
+    tracemalloc.start()
+    try:
+        answer = recall(service.service, RecallRequest(namespaces=names, **asked))
+        assert tracemalloc.get_traced_memory()[1] < 4 * 80 * size
+    finally:
+        tracemalloc.stop()
+    best = sorted(apart, key=lambda row: -row["score"])[:80]
+    assert [result.placed.memory.id for result in answer.results] == [row["id"] for row in best]
+
+
+def test_an_idle_connection_to_postgres_keeps_none_of_the_rows_that_it_read(postgres, start_embedded):
+    service = start_embedded(database_url=postgres.create_database(), **OWN_VECTORS)
+    service.load([note("a")])
+    with service.service.store.read() as reader:
+        assert reader.whole_by_id(reader.head("default"), ["a"])
+        assert reader.connection.connection.info["cursor"].pgresult.ntuples == 0
+
+
 def test_exclude_takes_as_many_ids_as_a_delete(service):
     excluded = [f"m{at}" for at in range(1, 100_001)]
     assert ids(service.recall(vector=axis(1), exclude={"ids": excluded})) == ["m0"]

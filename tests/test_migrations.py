@@ -1,5 +1,12 @@
-"""A database of an earlier schema opens whole."""
+"""Bringing a database of an earlier schema up to date."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from app.main import open_store
+from app.service.keys import has_live_key
+from app.settings import Settings
+from app.store import database
 from app.store.schema import VERSION_TABLE
 from tests.harness import OWN_VECTORS
 from tests.transfer import export, import_, oldest_first, said
@@ -18,3 +25,20 @@ def test_memories_stored_before_timestamps_were_indexed(start):
     assert oldest_first(running) == ["a", "b", "d"]
     with running.service.store.write() as writer:
         writer.connection.exec_driver_sql("DROP INDEX memories_by_time")
+
+
+def test_a_replica_waits_for_a_migration_that_outlasts_the_timeout(postgres, monkeypatch):
+    settings = Settings(database_url=postgres.create_database(), database_timeout_seconds=1)
+    migrate, delays = database.migrate, [1.5]
+
+    def slowly_the_first_time(connection, location):
+        time.sleep(delays.pop() if delays else 0)
+        migrate(connection, location)
+
+    def start_replica(_):
+        with open_store(settings) as store:
+            return has_live_key(store)
+
+    monkeypatch.setattr(database, "migrate", slowly_the_first_time)
+    with ThreadPoolExecutor(2) as replicas:
+        assert list(replicas.map(start_replica, range(2))) == [False, False]

@@ -7,7 +7,7 @@ from time import monotonic, perf_counter
 from typing import Any
 
 from app.domain import moments
-from app.domain.allowance import reserve
+from app.domain.allowance import FEW_ROWS, reserve
 from app.domain.memory import Memory, Placed
 from app.domain.namespace import Head
 from app.domain.ranking import ARMS, Ranking
@@ -44,9 +44,13 @@ def recall(service: Service, request: RecallRequest, overrides: Mapping[str, Any
     service.keeper.last_search = monotonic()
     question = _question(service, request)
     settings = request.overrides() | dict(overrides or {})
-    found = [_ask(service, name, question, settings) for name in request.names()]
+    found: list[_Found] = []
+    for name in request.names():
+        found.append(_ask(service, name, question, settings))
+        if len(found) > 1 and len(found[-1].rows) > FEW_ROWS:
+            _drop_the_beaten(found, request)
 
-    hits = {(at, hit.seq): hit for at, each in enumerate(found) for hit in each.search.hits}
+    hits = _hits(found)
     baseline = {(at, seq): score for at, each in enumerate(found) for seq, score in each.search.window_only}
     answer = _best({key: hit.score for key, hit in hits.items()}, request)
     window_only = _best(baseline, request)
@@ -123,10 +127,22 @@ def _resolve(defaults: Ranking, overrides: dict[str, Any]) -> Ranking:
     return defaults.model_copy(update=overrides) if overrides else defaults
 
 
+def _hits(found: list[_Found]) -> dict[Key, Hit]:
+    return {(at, hit.seq): hit for at, each in enumerate(found) for hit in each.search.hits}
+
+
 def _best(scores: dict[Key, float], request: RecallRequest) -> list[Key]:
     """Merges the namespaces' answers. The sort is stable, so each keeps the order that fusion gave it."""
     keys = sorted(scores, key=scores.__getitem__, reverse=True)[: request.limit]
     return keys if request.min_score is None else [key for key in keys if scores[key] >= request.min_score]
+
+
+def _drop_the_beaten(found: list[_Found], request: RecallRequest) -> None:
+    """Each namespace loads a whole answer's rows, and together they could take eight times the allowance."""
+    leading = set(_best({key: hit.score for key, hit in _hits(found).items()}, request))
+    for at, each in enumerate(found):
+        each.search.hits = [hit for hit in each.search.hits if (at, hit.seq) in leading]
+        each.rows = {seq: each.rows[seq] for seq in each.search.wanted()}
 
 
 def _results(service: Service, found: _Found, hits: list[Hit], *, history: bool) -> dict[int, Result]:

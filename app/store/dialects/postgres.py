@@ -43,9 +43,9 @@ class Postgres:
         # Settings are scoped to the transaction, which is all that PgBouncer keeps together.
         planner = "".join(f"; SET LOCAL {setting}" for setting in PLANNER_SETTINGS)
         self.begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + planner
+        self._limit_lock_waits = f"SET LOCAL lock_timeout = {max(1, int(timeout * 800))}"
         self.begin_write = (
-            f"BEGIN ISOLATION LEVEL READ COMMITTED{planner}"
-            f"; SET LOCAL lock_timeout = {max(1, int(timeout * 800))}"
+            f"BEGIN ISOLATION LEVEL READ COMMITTED{planner}; {self._limit_lock_waits}"
             f"; SET LOCAL idle_in_transaction_session_timeout = {int(timeout * 3000)}"
             "; SELECT set_config('synchronous_commit', 'on', true)"
             " WHERE current_setting('synchronous_commit') = 'off'"
@@ -66,10 +66,12 @@ class Postgres:
                 f"NEARFAR_DATABASE_URL: the database's encoding is {encoding}, which cannot hold every "
                 "script; create one with ENCODING 'UTF8'"
             )
-        connection.execute(
-            sa.select(sa.func.pg_advisory_xact_lock(sa.literal(_MIGRATION_LOCK, sa.BigInteger)))
-        )
         lift_time_limit(connection)
+        # Another replica's migration may take as long as this one's would.
+        connection.exec_driver_sql(
+            f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+            f"; {self._limit_lock_waits}"
+        )
 
     def each_key(self, query: sa.Select[Any], column: sa.Column[Any]) -> sa.Subquery:
         element = sa.BigInteger if isinstance(column.type, sa.Integer) else sa.Text
@@ -87,7 +89,10 @@ class Postgres:
             text = self._compiled[query] = str(query.compile(self.engine))
         array = "{" + ",".join(map(str, keys)) + "}" if keys and isinstance(keys[0], int) else list(keys)
         with raw_cursor(connection) as cursor:
-            return cursor.execute(text, {"namespace": namespace, "keys": array}).fetchall()
+            rows = cursor.execute(text, {"namespace": namespace, "keys": array}).fetchall()
+            # The cursor would keep libpq's copy of them until the connection's next use.
+            cursor.pgresult.clear()  # type: ignore[union-attr]
+        return rows
 
     def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
         connection.exec_driver_sql(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE")
