@@ -159,3 +159,13 @@ def test_a_snapshot_that_cannot_be_replaced_is_removed(start_embedded, clock, tm
     monkeypatch.setattr(Snapshots, "save", full_disk)
     let_an_hour_pass(monkeypatch, service)
     assert in_files(tmp_path) == set()
+
+
+def test_a_filter_keeps_no_value_of_a_superseded_memory(start):
+    """The index has no row for one, so deleting it later would start no erasure."""
+    service = start(**SETTINGS)
+    service.load(
+        [note("old", metadata={"pin": SECRET}), note("new", supersedes="old", metadata={"pin": "1"})]
+    )
+    assert service.call("POST", "/memories/delete", {"filter": {"pin": SECRET}}) == {"deleted": 1}
+    assert service.service.keeper.residents.peek("default").columns.by_path["pin"]._strings == ["1"]

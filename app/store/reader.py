@@ -99,7 +99,7 @@ class Reader:
             yield [to_memory(row) for row in page]
 
     def metadata_pages(self, head: Head) -> Iterator[Sequence[Sequence[Any]]]:
-        """Every row's `seq` and metadata."""
+        """The `seq` and metadata of every row that is not superseded."""
         return self._ranges(self._sql.metadata_page, head, 0)
 
     def pages_of(self, head: Head, seqs: Sequence[int]) -> Iterator[list[Memory]]:

@@ -61,6 +61,8 @@ class Statements:
         )
         self.whole_page = sa.select(*FIELDS_AND_VECTORS).where(IN_RANGE).order_by(memories.c.seq)
         self.metadata_page = (
-            sa.select(memories.c.seq, memories.c.metadata).where(IN_RANGE).order_by(memories.c.seq)
+            sa.select(memories.c.seq, memories.c.metadata)
+            .where(IN_RANGE, memories.c.superseded_by.is_(None))
+            .order_by(memories.c.seq)
         )
         self.delete_range = memories.delete().where(IN_RANGE)
