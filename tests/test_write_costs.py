@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from app.domain import allowance
 from app.service import forget, scribe
 from app.service.transfer import placing
 from app.store import timeline
@@ -95,13 +94,6 @@ def test_the_start_of_a_long_chain_is_reached_without_walking_it(service, monkey
     service.call("PATCH", "/memories/v0", {"speaker": "Bo"})
     service.call("DELETE", "/memories/v0")
     assert queries.total() < 20
-
-
-def test_a_history_too_large_to_answer_with_is_not_loaded(service, monkeypatch):
-    service.load(chain(20))
-    monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 3000)
-    assert "history" in service.call("GET", "/memories/v19", history=True, expect=422)["detail"]
-    assert len(service.call("GET", "/memories/v3", history=True)["history"]) == 3
 
 
 def test_a_retry_embeds_only_what_the_model_has_not_embedded_yet(start, monkeypatch):

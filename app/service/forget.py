@@ -60,15 +60,11 @@ def forget_selected(service: Service, namespace: str, selection: Selection, *, d
 
 
 def _matching_live(keeper: Keeper, writer: Writer, head: Head, selection: Selection) -> list[int]:
-    paths = selection.paths()
-    with keeper.turn(head.name):
-        while (index := keeper.catch_up(writer, head.name, paths)) is not None:
-            with index.lock.reading():
-                # Only a compaction since the catch-up can have dropped the filter's columns.
-                if not index.lacks(paths):
-                    slots = selected(selection, index.rows, index.columns).nonzero()[0]
-                    return list(index.rows.seq[slots].tolist())
-    return []
+    with keeper.turn(head.name), keeper.caught_up(writer, head.name, selection.paths()) as index:
+        if index is None:
+            return []
+        slots = selected(selection, index.rows, index.columns).nonzero()[0]
+        return list(index.rows.seq[slots].tolist())
 
 
 def _matching_history(selection: Selection, pages: Iterable[list[Memory]]) -> set[int]:

@@ -92,15 +92,12 @@ class Keeper:
         if index is not None and (read := self._read_if_current(index, plan, paths, ids, named)) is not None:
             return read
         with self.turn(name), self._store.snapshot() as reader:
-            while (index := self.catch_up(reader, name, paths)) is not None:
-                seqs = reader.seqs_of(index.head, ids)
-                with index.lock.reading():
-                    # Only a compaction since the catch-up can have dropped the filter's columns.
-                    if index.lacks(paths):
-                        continue
-                    planned = plan(index, seqs)
-                return _load(reader, index.head, planned, named)
-        return None
+            seqs = reader.seqs_of(head, ids) if ids and (head := reader.head(name)) else []
+            with self.caught_up(reader, name, paths) as index:
+                if index is None:
+                    return None
+                planned = plan(index, seqs)
+            return _load(reader, index.head, planned, named)
 
     def _read_if_current(
         self,
@@ -163,11 +160,11 @@ class Keeper:
                 self._note_change(index)
             else:
                 with self._store.snapshot() as reader:
-                    self.catch_up(reader, name)
+                    self._catch_up(reader, name)
 
     def refresh(self, name: str, paths: set[str] = _NO_PATHS) -> NamespaceIndex | None:
         with self.turn(name), self._store.snapshot() as reader:
-            return self.catch_up(reader, name, paths)
+            return self._catch_up(reader, name, paths)
 
     def forget(self, name: str) -> None:
         self.residents.drop(name)
@@ -184,7 +181,20 @@ class Keeper:
         finally:
             turn.release()
 
-    def catch_up(self, reader: Reader, name: str, paths: set[str] = _NO_PATHS) -> NamespaceIndex | None:
+    @contextmanager
+    def caught_up(
+        self, reader: Reader, name: str, paths: set[str] = _NO_PATHS
+    ) -> Iterator[NamespaceIndex | None]:
+        """As `_catch_up`, and holds the index's read lock while it has the columns of `paths`."""
+        while (index := self._catch_up(reader, name, paths)) is not None:
+            with index.lock.reading():
+                # Only a compaction since the catch-up can have dropped them.
+                if not index.lacks(paths):
+                    yield index
+                    return
+        yield None
+
+    def _catch_up(self, reader: Reader, name: str, paths: set[str] = _NO_PATHS) -> NamespaceIndex | None:
         """The index as of `reader`'s snapshot or lock. The caller took the turn before the snapshot."""
         head = reader.head(name)
         if head is None:

@@ -84,13 +84,12 @@ def reorder(service: Service, name: str) -> int:
     keeper = service.keeper
     keeper.refresh(name)
     with service.store.write() as writer:
-        locked = writer.lock(name)
-        with keeper.turn(name):
-            if locked is None or (index := keeper.catch_up(writer, name)) is None:
+        head = writer.lock(name)
+        with keeper.turn(name), keeper.caught_up(writer, name) as index:
+            if head is None or index is None:
                 raise no_namespace(name)
-            with index.lock.reading():
-                head, live = index.head, index.rows.alive[: index.rows.count].nonzero()[0]
-                seqs = index.rows.seq[live][index.rows.timestamp[live].argsort(kind="stable")]
+            live = index.rows.alive[: index.rows.count].nonzero()[0]
+            seqs = index.rows.seq[live][index.rows.timestamp[live].argsort(kind="stable")]
         moved = renumber(writer, head, seqs)
     keeper.refresh(name)
     return moved
