@@ -77,7 +77,12 @@ def load_settings(**given: Any) -> Settings:
         if value.strip():
             values[known[variable]] = value if is_verbatim(variable) else value.strip()
     try:
-        return Settings(**(values | given))
+        settings = Settings(**(values | given))
     except ValidationError as error:
         message = describe(error, name=lambda location: PREFIX + "".join(map(str, location[:1])).upper())
         raise ConfigurationError(message) from None
+    for name, value in values.items():
+        # pydantic reads 5.000 as 5, but in much of the world it is five thousand.
+        if value.endswith(".000") and isinstance(getattr(settings, name), int):
+            raise ConfigurationError(f"{PREFIX}{name.upper()}: should be a whole number; write only digits")
+    return settings

@@ -230,6 +230,7 @@ def test_a_misspelt_field_is_matched_with_those_beside_it(refused):
     refused("PATCH /namespaces/new", "did you mean window?", {"settings": {"windw": 5}})
     refused("POST /memories/batch", "did you mean speaker?", {"memories": [note("a", speakr="Bo")]})
     refused("POST /memories/batch", "remove it", {"memories": [note("a", namespace="b")]})
+    refused("POST /recall", "query, vector, limit", {"query": "a", "top_k": 3})
 
 
 def test_a_length_past_its_limit_is_told_the_limit_and_the_fix(refused):

@@ -92,3 +92,10 @@ def test_a_virtual_environment_named_env_is_not_read(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path(".env").mkdir()
     assert load_settings().port == 8000
+
+
+@pytest.mark.parametrize("written", ["5.000", "5,000"])
+def test_a_thousands_mark_is_refused(load, written):
+    with pytest.raises(ConfigurationError, match="NEARFAR_WINDOW: should be a"):
+        load(f"NEARFAR_WINDOW={written}")
+    assert load("NEARFAR_W=1.000").w == 1

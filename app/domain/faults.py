@@ -16,9 +16,9 @@ def quoted(text: str, most: int = 80) -> str:
     return repr(text if len(text) <= most else text[:most] + "…")
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], otherwise: str = "remove it") -> str:
     close = difflib.get_close_matches(name[:80], list(known), n=1)
-    return f"did you mean {close[0]}?" if close else "remove it"
+    return f"did you mean {close[0]}?" if close else otherwise
 
 
 def field_path(location: Sequence[int | str]) -> str:
@@ -47,7 +47,9 @@ def _cause(fault: ErrorDetails, model: type[BaseModel] | None) -> str:
     match fault["type"]:
         case "extra_forbidden":
             *parents, sent = fault["loc"]
-            return f"is not a known field; {did_you_mean(str(sent), _fields_at(model, parents))}"
+            known = list(_fields_at(model, parents))
+            otherwise = f"remove it, or use one of {', '.join(known)}" if known else "remove it"
+            return f"is not a known field; {did_you_mean(str(sent), known, otherwise)}"
         case "string_too_long":
             return f"is over the limit of {fault['ctx']['max_length']:,} characters; shorten it"
         case "too_long":
