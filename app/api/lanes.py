@@ -8,14 +8,18 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
+from time import monotonic
 from typing import Any, TypeVar
 
+from app.api.pacing import Pacing
 from app.api.shares import Shares, calling_key
 from app.errors import UnavailableError
 
 T = TypeVar("T")
-# What to call, and the future that waits for it. None stops a thread.
-_Job = tuple[Callable[[], Any], asyncio.Future[Any]] | None
+# What to call, and the future that waits for it.
+_Job = tuple[Callable[[], Any], asyncio.Future[Any]]
+# None stops its thread.
+_Inbox = SimpleQueue[_Job | None]
 
 
 class Lane:
@@ -25,11 +29,13 @@ class Lane:
     reuses the thread that ran last, whose caches are warm.
     """
 
-    def __init__(self, name: str, threads: int, queue: int) -> None:
-        self._name, self._most_threads, self._most_queued = name, threads, queue
-        self._threads: dict[SimpleQueue[_Job], threading.Thread] = {}
-        self._idle: list[SimpleQueue[_Job]] = []
-        self._queued: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
+    def __init__(self, name: str, threads: int, queue: int, pacing: Pacing | None = None) -> None:
+        self._name, self._most_threads, self._most_queued, self._pacing = name, threads, queue, pacing
+        self._threads: dict[_Inbox, threading.Thread] = {}
+        self._idle: list[_Inbox] = []
+        self._running_since: dict[_Inbox, float] = {}
+        self._queued: deque[_Job] = deque()
+        self._retry: asyncio.TimerHandle | None = None
         self._shares = Shares(threads, queue)
 
     def run(self, work: Callable[[], T]) -> Coroutine[None, None, T]:
@@ -37,22 +43,34 @@ class Lane:
         return self._run(work) if key is None else self._shares.in_turn(key, partial(self._run, work))
 
     async def _run(self, work: Callable[[], T]) -> T:
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        job = (partial(copy_context().run, work), future)
-        if self._idle:
-            self._idle.pop().put(job)
-        elif len(self._threads) < self._most_threads:
-            inbox: SimpleQueue[_Job] = SimpleQueue()
-            self._threads[inbox] = threading.Thread(
-                target=self._work, args=(inbox,), name=self._name, daemon=True
-            )
-            self._threads[inbox].start()
-            inbox.put(job)
-        elif len(self._queued) < self._most_queued:
-            self._queued.append(job)
-        else:
+        if len(self._queued) >= self._most_queued:
             raise UnavailableError("the service has more requests than it can answer; try again shortly")
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queued.append((partial(copy_context().run, work), future))
+        self._start_queued()
         return await future
+
+    def _start_queued(self) -> None:
+        while self._queued and len(self._running_since) < self._most_threads:
+            if self._pacing and (delay := self._pacing.delay(self._running_since.values())):
+                self._retry = self._retry or asyncio.get_running_loop().call_later(delay, self._try_again)
+                return
+            if not (job := self._queued.popleft())[1].cancelled():
+                inbox = self._idle.pop() if self._idle else self._new_thread()
+                self._running_since[inbox] = monotonic()
+                inbox.put(job)
+
+    def _try_again(self) -> None:
+        self._retry = None
+        self._start_queued()
+
+    def _new_thread(self) -> _Inbox:
+        inbox: _Inbox = SimpleQueue()
+        self._threads[inbox] = threading.Thread(
+            target=self._work, args=(inbox,), name=self._name, daemon=True
+        )
+        self._threads[inbox].start()
+        return inbox
 
     def close(self) -> None:
         """Waits for the work that has begun."""
@@ -62,11 +80,11 @@ class Lane:
         for thread in self._threads.values():
             thread.join()
 
-    def _work(self, inbox: SimpleQueue[_Job]) -> None:
+    def _work(self, inbox: _Inbox) -> None:
         while self._do(inbox, inbox.get()):
             pass
 
-    def _do(self, inbox: SimpleQueue[_Job], job: _Job) -> bool:
+    def _do(self, inbox: _Inbox, job: _Job | None) -> bool:
         """A function of its own, so that an idle thread holds on to no request."""
         if job is None:
             return False
@@ -80,22 +98,19 @@ class Lane:
             future.get_loop().call_soon_threadsafe(self._finish, inbox, future, settle)
         return True
 
-    def _finish(
-        self, inbox: SimpleQueue[_Job], future: asyncio.Future[Any], settle: Callable[[], None]
-    ) -> None:
+    def _finish(self, inbox: _Inbox, future: asyncio.Future[Any], settle: Callable[[], None]) -> None:
         if not future.cancelled():
             settle()
-        while self._queued:
-            if not (job := self._queued.popleft())[1].cancelled():
-                return inbox.put(job)
-        return self._idle.append(inbox)
+        del self._running_since[inbox]
+        self._idle.append(inbox)
+        self._start_queued()
 
 
 class Lanes:
     """Apart, so that writes waiting for a lock or an embedder never hold up a recall."""
 
     def __init__(self) -> None:
-        self.reads = Lane("read", threads=12, queue=1024)
+        self.reads = Lane("read", threads=12, queue=1024, pacing=Pacing())
         self.writes = Lane("write", threads=8, queue=128)
 
     def close(self) -> None:

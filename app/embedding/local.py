@@ -1,6 +1,5 @@
 """Embeds in this process, on onnxruntime."""
 
-import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from app.cores import CORES
 from app.domain.embedded import Vector
 from app.embedding.model_config import read_recipe
 from app.embedding.model_files import DEFAULT_DIGEST, DEFAULT_MODEL, ModelFiles, locate
@@ -32,7 +32,7 @@ class LocalEmbedder(TextEmbedder):
         self._is_default = settings.embedding_model == DEFAULT_MODEL and not (
             settings.embedding_file or Path(DEFAULT_MODEL).is_dir()
         )
-        self._threads = settings.embedding_threads or min(_cores(), _MOST_THREADS_UNASKED)
+        self._threads = settings.embedding_threads or min(CORES, _MOST_THREADS_UNASKED)
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="embed")
         self._loading = threading.Lock()
         self._loaded: OnnxModel | None = None
@@ -107,7 +107,3 @@ class LocalEmbedder(TextEmbedder):
         turn = self._threads * _TEXTS_A_TURN
         turns = (self._pool.map(embed, texts[start : start + turn]) for start in range(0, len(texts), turn))
         return np.concatenate([np.stack(list(vectors)) for vectors in turns])
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,11 +1,11 @@
 """The background thread that does the indexes' upkeep and saves their snapshots."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Generator
 
+from app.cores import CORES
 from app.index import upkeep
 from app.index.namespace import NamespaceIndex
 from app.index.upkeep import Pace, Policy
@@ -23,7 +23,7 @@ SNAPSHOT_FROM_ROWS = 1000
 _SNAPSHOT_SHARE = 0.05
 _LULL_SECONDS = 2.0
 _LONGEST_WAIT_FOR_A_LULL = 300.0
-_CORES = min(os.cpu_count() or 1, 8)
+_CORES = min(CORES, 8)
 _ALONE = Pace(threads=_CORES, slice_nodes=64 * _CORES)
 _BESIDE_WRITES = Pace(threads=max(1, _CORES // 2), slice_nodes=32 * _CORES)
 _BESIDE_RECALLS = Pace(threads=1, slice_nodes=4)
