@@ -40,13 +40,15 @@ _RARE = 16
 
 def _key(value: Any) -> Hashable:
     """Equal exactly when the JSON values are: 1 is 1.0, but it is not true."""
+    if type(value) in (str, int, float):
+        return value  # type: ignore[no-any-return]
     if isinstance(value, bool):
         return ("boolean", value)
     if isinstance(value, list):
         return ("array", tuple(map(_key, value)))
     if isinstance(value, dict):
         return ("object", frozenset((name, _key(item)) for name, item in value.items()))
-    return value  # type: ignore[no-any-return]
+    return None
 
 
 def _as_float(number: float) -> float:
@@ -174,8 +176,11 @@ class _Step:
     below: dict[str, "_Step"] = field(default_factory=dict)
 
     def find(self, metadata: dict[str, Any], found: dict[Column, Any], nested: bool = False) -> None:
-        for key in self.below.keys() & metadata.keys():
-            step, value = self.below[key], metadata[key]
+        below = self.below
+        for key in below if len(below) < len(metadata) else metadata:
+            if key not in below or key not in metadata:
+                continue
+            step, value = below[key], metadata[key]
             # A key that itself holds dots counts only when there is no such nesting.
             if step.column is not None and (nested or step.column not in found):
                 found[step.column] = value
