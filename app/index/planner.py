@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,12 +12,15 @@ from app.index.graph_search import GraphSearch
 from app.index.lexical import Matches
 from app.index.namespace import NamespaceIndex
 from app.index.rows import Zones
+from app.index.sidecar import Begun
 from app.index.vectors import Halves, to_unit
 
 # Finds about 0.99 of the best 50 in one segment.
 _BEAM = 160
 # A beam this wide costs about as much as scanning `full_scan_threshold` rows.
 _BEAM_OF_A_SCAN = 500
+# A scan of more rows than this gains by running beside the other arms.
+_WORTH_A_THREAD = 4000
 # Picking rows out of a range costs about this many times as much, for each, as scanning straight through.
 _GATHER_COST = 2.5
 
@@ -73,7 +77,8 @@ def begin_far(
         return _scan(index, probe, slot, eligible[slot:], count)
 
     if in_graph <= full_scan_threshold:
-        return lambda: scan_from(start)
+        scan = partial(scan_from, start)
+        return Begun(scan).result if in_graph + end - covered > _WORTH_A_THREAD else scan
     graphs = GraphSearch(
         index,
         probe.full,
