@@ -67,3 +67,11 @@ def start(store_settings):
 def start_embedded(tmp_path):
     """The same on SQLite alone, for tests that the store has no part in."""
     yield from starter({"data_dir": tmp_path / "data"})
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """One service on SQLite for a whole module, whose tests each keep to a namespace."""
+    running = Running(data_dir=tmp_path_factory.mktemp("data"))
+    yield running
+    running.stop()

@@ -13,20 +13,13 @@ NOW = "2024-05-15T12:00:00Z"
 MULTIPLIERS = ("prior", "episode_penalty")
 
 
-@pytest.fixture(scope="module")
-def with_model(tmp_path_factory):
-    running = Running(data_dir=tmp_path_factory.mktemp("signals"))
-    yield running
-    running.stop()
-
-
 @pytest.fixture
-def memory(with_model, request):
+def memory(running, request):
     """Stores rows in a namespace of the test's own, and gives a way to recall from it."""
 
     def store(*rows):
-        with_model.load([{"id": str(at)} | row for at, row in enumerate(rows)], namespace=request.node.name)
-        return lambda query, **fields: with_model.recall(
+        running.load([{"id": str(at)} | row for at, row in enumerate(rows)], namespace=request.node.name)
+        return lambda query, **fields: running.recall(
             query, namespace=request.node.name, **({"as_of": NOW, "explain": True} | fields)
         )
 

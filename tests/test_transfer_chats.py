@@ -8,19 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.service.transfer.reading.chats import plain_conversation, plain_message
-from tests.harness import Running
 from tests.transfer import counts, import_
 
 NOON = 1_767_268_800
 WHEN = "2026-01-01T12:00:00Z"
 ASKED, ANSWERED = "Which tea keeps?", "Oolong does."
-
-
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    running = Running(data_dir=tmp_path_factory.mktemp("data"))
-    yield running
-    running.stop()
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from app.service.transfer.reading import json_records
 from app.service.transfer.reading.text import Text
-from tests.harness import Running
 from tests.transfer import counts, import_, lines, oldest_first
 
 TABLE = (
@@ -23,13 +22,6 @@ RECORDS = [
     {"id": "b", "timestamp": "2026-02-01", "content": "tea", "metadata": {"year": 3}},
 ]
 _names = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    running = Running(data_dir=tmp_path_factory.mktemp("data"))
-    yield running
-    running.stop()
 
 
 @pytest.fixture
