@@ -203,15 +203,16 @@ class Keeper:
             return None
         require_model(head.model, self._model)
         index = self.residents.use(name)
-        was_current = index is not None and index.head.token == head.token
-        if index is None or not self._loader.advance(reader, index, head):
-            self.residents.drop(name)
-            # Freed before its successor is built.
-            del index
-            index = self._loader.load(reader, head)
-            self.residents.admit(index)
-        if not was_current:
-            self._note_change(index)
+        if index is None or index.head.token != head.token:
+            if index is not None and self._loader.advance(reader, index, head):
+                self._note_change(index)
+            else:
+                self.residents.drop(name)
+                # Freed before its successor is built.
+                del index
+                index = self._loader.load(reader, head)
+                self.residents.admit(index)
+                self.changed.add(name)
         if index.rows.next_expiry <= (now := moments.now()):
             with index.lock.writing():
                 index.expire(now)
