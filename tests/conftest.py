@@ -7,6 +7,7 @@ from hypothesis import settings as hypothesis_settings
 
 from app.main import open_store
 from app.settings import Settings
+from tests.eval_data import Command, write_scenes
 from tests.harness import Running
 from tests.servers import Postgres
 
@@ -75,3 +76,18 @@ def running(tmp_path_factory):
     running = Running(data_dir=tmp_path_factory.mktemp("data"))
     yield running
     running.stop()
+
+
+@pytest.fixture
+def evaluate(tmp_path, monkeypatch, capsys):
+    return Command(tmp_path, monkeypatch, capsys)
+
+
+@pytest.fixture
+def scenes(tmp_path):
+    return write_scenes(tmp_path / "data")
+
+
+@pytest.fixture
+def no_plot(monkeypatch):
+    monkeypatch.setattr("app.evaluation.instrument.draw", lambda *arguments: None)

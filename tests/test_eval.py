@@ -11,31 +11,16 @@ from hypothesis import strategies as st
 
 from app.domain.memory import Draft
 from app.domain.ranking import Ranking
-from app.evaluation import instrument, rotation
+from app.evaluation import rotation
 from app.evaluation.built_in import shrunk_window_note
 from app.evaluation.dataset import Dataset, Query, Row
 from app.evaluation.plan import parse_plan
 from tests.embedding_endpoint import running_endpoint
-from tests.eval_data import BY_SCENE, POOLED, SCENES, Command, write_folder, write_scenes
+from tests.eval_data import BY_SCENE, POOLED, SCENES, write_folder
 from tests.harness import axis
 
 SWEEP = POOLED + '[[arm]]\nfusion = ["rrf", "absolute"]\nw = [0.0, 1.0]\n'
 PLANS = sorted((Path(__file__).parents[1] / "benchmarks" / "plans").glob("*.toml"))
-
-
-@pytest.fixture
-def evaluate(tmp_path, monkeypatch, capsys):
-    return Command(tmp_path, monkeypatch, capsys)
-
-
-@pytest.fixture
-def scenes(tmp_path):
-    return write_scenes(tmp_path / "data")
-
-
-@pytest.fixture
-def no_plot(monkeypatch):
-    monkeypatch.setattr(instrument, "draw", lambda *arguments: None)
 
 
 def test_an_answer_is_found_far_only_when_far_rows_vote(evaluate, scenes):

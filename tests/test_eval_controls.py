@@ -5,24 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from app.evaluation import controls, instrument, rotation, trials
+from app.evaluation import controls, rotation, trials
 from app.service import search
-from tests.eval_data import POOLED, SCENES, Command, write_scenes
+from tests.eval_data import POOLED, SCENES
 
-
-@pytest.fixture
-def evaluate(tmp_path, monkeypatch, capsys):
-    return Command(tmp_path, monkeypatch, capsys)
-
-
-@pytest.fixture
-def scenes(tmp_path):
-    return write_scenes(tmp_path / "data")
-
-
-@pytest.fixture(autouse=True)
-def no_plot(monkeypatch):
-    monkeypatch.setattr(instrument, "draw", lambda *arguments: None)
+pytestmark = pytest.mark.usefixtures("no_plot")
 
 
 def flaky(monkeypatch):

@@ -9,18 +9,13 @@ import pytest
 from app.domain import moments
 from app.evaluation.instrument import read_data
 from app.service.transfer.exporting import export
-from tests.eval_data import BY_SCENE, POOLED, Command, write_folder, write_scenes
+from tests.eval_data import BY_SCENE, POOLED, write_folder, write_scenes
 from tests.harness import DIMENSION, OWN_VECTORS, axis
 
 MEMORIES = """{"id": 1, "content": "café", "timestamp": "2024-01-02"}
 {"id": "b", "content": "x\u2028y", "timestamp": 5}
 """
 QUERIES = '{"query": "where?", "relevant": [1]}\n'
-
-
-@pytest.fixture
-def evaluate(tmp_path, monkeypatch, capsys):
-    return Command(tmp_path, monkeypatch, capsys)
 
 
 @pytest.fixture
