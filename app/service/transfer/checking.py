@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,11 +19,7 @@ from app.service.scribe import Scribe
 from app.service.transfer.exporting import Progress
 from app.service.transfer.options import BadRecordError, ImportOptions, Notes, at_line
 from app.service.transfer.planning import Found, check_links, in_order
-from app.service.transfer.reading.chats import plain_conversation, plain_message
-from app.service.transfer.reading.csv_records import csv_records
-from app.service.transfer.reading.frame import Frame
-from app.service.transfer.reading.json_records import first_character, json_records
-from app.service.transfer.reading.layouts import Conversations
+from app.service.transfer.reading.entries import Declared, Entries, Entry
 from app.service.transfer.reading.records import Checked, Checker
 from app.service.transfer.reading.text import Text
 from app.service.transfer.staged import stage
@@ -63,7 +58,7 @@ def check_file(
         survey = _Survey(scribe, options, access, out)
         text = Text(file, options.encoding)
         try:
-            survey.read(text, lambda: progress(file.tell(), size))
+            survey.read(text, PurePosixPath(source.name), lambda: progress(file.tell(), size))
         except BadRecordError as fault:
             survey.faults.append(str(fault))
         finally:
@@ -77,8 +72,11 @@ def check_file(
 class _Survey:
     def __init__(self, scribe: Scribe, options: ImportOptions, access: Access, out: BinaryIO) -> None:
         self._store, self._options, self._access, self._out = scribe.store, options, access, out
-        self._notes, self._frame, self._now = Notes(), Frame(), moments.now()
-        self._conversations = Conversations()
+        self._notes, self._now = Notes(), moments.now()
+        self._entries = Entries(self._notes)
+        self._settings: dict[str, NamespaceSettings] = {}
+        self._shared: dict[str, Any] = {}
+        self._inherited: dict[str, Any] = {}
         can_embed = not isinstance(scribe.embedder, AbsentEmbedder)
         self._checker = Checker(options, scribe.model, can_embed, self._notes)
         try:
@@ -88,42 +86,30 @@ class _Survey:
         self._undated = moments.from_datetime(given) if given else self._now
         self._found: dict[str, Found] = {}
         self._named: str | None = None
-        self._offset = self._skipped = self._last_line = 0
+        self._offset = self._skipped = 0
         self._embeds = False
         self.faults: list[str] = []
 
-    def read(self, text: Text, report: Callable[[], None]) -> None:
-        if not (first := first_character(text)):
-            raise InvalidInputError("the file is empty; check the command that wrote it")
-        records = json_records(text) if first in "{[" else csv_records(text, self._notes)
-        for number, (line, record) in enumerate(records):
-            if not self._frame.takes(line, record):
-                self._check_record(line, number, record)
-            elif "name" in record:
-                self._found_in(line, record["name"])
-            if number % _REPORT_EVERY == 0:
-                report()
-        self._frame.require_end()
-
-    def _check_record(self, line: int, number: int, record: Any) -> None:
-        # In an array on one line, the line alone would not say which record is meant.
-        which = f"record {number + 1}: " if line == self._last_line else ""
-        self._last_line = line
-        try:
-            key, items, shared = self._conversations.unfold(
-                plain_conversation(record, partial(self._notes.add, line))
-            )
-            inherited = self._checker.inherited(line, shared)
-        except InvalidInputError as fault:
-            self._add_fault(line, f"{which}{fault}")
-            return
-        for at, item in enumerate(items):
-            try:
-                checked = self._checker.check(line, plain_message(item), inherited, self._frame.model)
-            except InvalidInputError as fault:
-                self._add_fault(line, f"{which}{key}[{at}].{fault}" if key else f"{which}{fault}")
+    def read(self, text: Text, path: PurePosixPath, report: Callable[[], None]) -> None:
+        for count, entry in enumerate(self._entries.read(text, path)):
+            if isinstance(entry, Declared):
+                self._found_in(entry.line, entry.name)
+                self._settings[entry.name] = entry.settings
             else:
-                self._add(line, number, checked)
+                self._check(entry)
+            if count % _REPORT_EVERY == 0:
+                report()
+
+    def _check(self, entry: Entry) -> None:
+        try:
+            if entry.shared is not self._shared:
+                self._inherited = self._checker.inherited(entry.line, entry.shared)
+                self._shared = entry.shared
+            checked = self._checker.check(entry.line, entry.raw, self._inherited, entry.model)
+        except InvalidInputError as fault:
+            self._add_fault(entry.line, f"{entry.label}{fault}")
+        else:
+            self._add(entry.line, entry.number, checked)
 
     def _add_fault(self, line: int, cause: str) -> None:
         if len(self.faults) == _MOST_FAULTS:
@@ -174,5 +160,5 @@ class _Survey:
                 rows, ids = in_order(found, self._undated, self._now, self._notes)
                 repeated += len(found.table()) - len(rows)
                 successors = check_links(reader, name, found, ids, self._now)
-                parts.append(Part(name, self._frame.settings.get(self._named or name), rows, successors))
+                parts.append(Part(name, self._settings.get(self._named or name), rows, successors))
         return Plan(parts, self._skipped, repeated, self._notes.lines(), self._embeds)
