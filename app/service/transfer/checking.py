@@ -73,7 +73,7 @@ class _Survey:
     def __init__(self, scribe: Scribe, options: ImportOptions, access: Access, out: BinaryIO) -> None:
         self._store, self._options, self._access, self._out = scribe.store, options, access, out
         self._notes, self._now = Notes(), moments.now()
-        self._entries = Entries(self._notes)
+        self._entries = Entries(self._notes, options=options, scratch=Path(out.name).parent)
         self._settings: dict[str, NamespaceSettings] = {}
         self._shared: dict[str, Any] = {}
         self._inherited: dict[str, Any] = {}

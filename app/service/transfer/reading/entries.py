@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from app.domain.namespace import NamespaceSettings
 from app.errors import InvalidInputError
-from app.service.transfer.options import Notes, at_line
+from app.service.transfer.options import ImportOptions, Notes, at_line
 from app.service.transfer.reading.chats import plain_conversation, plain_message
 from app.service.transfer.reading.csv_records import csv_records
 from app.service.transfer.reading.frame import Frame
@@ -45,8 +45,11 @@ class Declared(NamedTuple):
 class Entries:
     """Serves all the files of one import."""
 
-    def __init__(self, notes: Notes, open_other: OpenOther = lambda _: None) -> None:
-        self._notes, self._open_other = notes, open_other
+    def __init__(
+        self, notes: Notes, open_other: OpenOther = lambda _: None, *, options: ImportOptions, scratch: Path
+    ) -> None:
+        """`scratch` is the import's private folder."""
+        self._notes, self._open_other, self._options, self._scratch = notes, open_other, options, scratch
 
     def read(self, text: Text, path: PurePosixPath) -> Iterator[Entry | Declared]:
         """`path` is the file's within its folder or zip, or else its bare name."""
