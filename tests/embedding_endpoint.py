@@ -1,6 +1,7 @@
 """An OpenAI-compatible `/embeddings` server on loopback, which fails on request."""
 
 import json
+import select
 import threading
 import zlib
 from contextlib import contextmanager
@@ -26,6 +27,9 @@ class Endpoint(ThreadingHTTPServer):
         self.dimension = 64
         self.fault = lambda request: None
         self.closing = threading.Event()
+        # Given an event, the model loads when that is set, unless its caller has hung up by then.
+        self.loading = None
+        self.loaded = threading.Event()
 
     def fail_next(self, *replies):
         remaining = iter(replies)
@@ -42,6 +46,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request | {"path": self.path, "key": self.headers["Authorization"]})
+        if self.server.loading and not self.server.loaded.is_set():
+            self.server.loading.wait(30)
+            if select.select([self.connection], [], [], 0)[0]:
+                return
+            self.server.loaded.set()
         status, body, headers = self.server.fault(request) or self._vectors(request)
         self.send_response(status)
         for name, value in ({"Content-Length": len(body.encode())} | headers).items():

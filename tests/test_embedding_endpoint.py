@@ -1,5 +1,7 @@
 import json
+import threading
 import time
+import uuid
 from contextlib import ExitStack, closing
 from email.utils import formatdate
 
@@ -8,6 +10,7 @@ import pytest
 
 from app.embedding.base import same_model
 from app.embedding.factory import create_embedder
+from app.embedding.patience import patiently
 from app.errors import ConfigurationError, EmbedderUnavailableError
 from app.settings import Settings
 from tests.embedding_endpoint import bag_of_words, running_endpoint
@@ -140,7 +143,7 @@ def test_a_stopped_endpoint_is_an_outage(make):
 
 @pytest.mark.parametrize(
     ("status", "advice"),
-    [(400, "MAX_TOKENS"), (401, "API_KEY"), (404, "EMBEDDING_URL"), (301, "EMBEDDING_URL")],
+    [(400, "EMBEDDING_MODEL"), (401, "API_KEY"), (404, "EMBEDDING_URL"), (301, "EMBEDDING_URL")],
 )
 def test_a_refusal_names_the_setting_and_quotes_nothing(make, endpoint, status, advice):
     endpoint.fault = lambda request: (status, "bad key sk-secret for 'my diagnosis'", {})
@@ -207,3 +210,90 @@ def test_a_wrong_setting_is_refused_at_once(make, given, message):
 def test_an_endpoint_needs_its_model_named(endpoint):
     with pytest.raises(ConfigurationError, match="needs NEARFAR_EMBEDDING_MODEL"):
         create_embedder(Settings(embedding_url=endpoint.url))
+
+
+def refusing_over(characters, status, message):
+    body = json.dumps({"error": {"message": message}})
+    return lambda request: (status, body, {}) if max(map(len, request["input"])) > characters else None
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (413, "`inputs` must have less than 512 tokens"),
+        (422, "`inputs` must have less than 512 tokens"),
+        (400, "This model's maximum context length is 512 tokens."),
+        (400, ""),
+        (500, "the input length exceeds the context length"),
+        (500, "input (962 tokens) is too large to process"),
+        (429, "Request too large for this model on tokens per min"),
+    ],
+)
+def test_a_text_refused_as_too_long_is_embedded_in_parts(make, endpoint, status, message):
+    endpoint.fault = refusing_over(300, status, message)
+    words = [str(uuid.UUID(bytes=np.random.default_rng(seed).bytes(16))) for seed in range(22)]
+    embedder = make(query_prefix="query:", passage_prefix="passage:")
+    first, long, last = embedder.embed_passages(["first", " ".join(words), "last"])
+    taken = [request["input"] for request in endpoint.requests if not endpoint.fault(request)]
+    assert {word for texts in taken for text in texts for word in text.split()} >= set(words)
+    assert all(text.count("passage: ") == 1 for texts in taken for text in texts)
+    assert long.vectors[0] @ bag_of_words(" ".join(words)) > 0.75
+    assert np.allclose(first.vectors, bag_of_words("passage: first"), atol=1e-6)
+    assert np.allclose(last.vectors, bag_of_words("passage: last"), atol=1e-6)
+    assert embedder.embed_query(" ".join(words)) @ bag_of_words(" ".join(words)) > 0.7
+
+    embedder.embed_passages(TEXTS)
+    assert sizes(endpoint)[-1] == len(TEXTS)
+
+
+@pytest.mark.parametrize("text", ["9" * 1500, "🦊" * 380, "x" + " " * 1400 + "y"])
+def test_a_text_with_nowhere_to_break_is_split_too(make, endpoint, text):
+    endpoint.fault = refusing_over(64, 400, "")
+    assert np.linalg.norm(make().embed_passages([text])[0].vectors) == pytest.approx(1)
+
+
+def test_an_endpoint_that_refuses_everything_is_soon_given_up(make, endpoint):
+    endpoint.fault = lambda request: (400, "no such model", {})
+    with patiently(), pytest.raises(EmbedderUnavailableError, match="even to a short text"):
+        make().embed_passages([f"{number} " + "word " * 250 for number in range(64)])
+    assert len(endpoint.requests) < 30
+
+
+@pytest.mark.parametrize(
+    ("refusal", "times", "least"),
+    [((429, "", {"Retry-After": 60}), 1, 59), ((429, "", {}), 10, 60), ((503, "Loading model", {}), 10, 60)],
+)
+def test_a_job_waits_for_a_busy_endpoint_and_repeats_nothing(make, endpoint, refusal, times, least):
+    endpoint.fail_next(None, *[refusal] * times)
+    pauses = []
+    with patiently(pauses.append):
+        assert_embeds(make(batch_size=5))
+    assert sum(pauses) > least
+    assert [request["input"] for request in endpoint.requests] == [TEXTS[:5]] + [TEXTS[5:]] * (times + 1)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "message", "most_seconds"),
+    [
+        ((429, "", {"Retry-After": 60}), "answered 429", 900),
+        ((500, "", {}), "answered 500", 15),
+        ((401, "", {}), "API_KEY", 0),
+        ((429, '{"error": {"code": "insufficient_quota"}}', {}), "credit", 0),
+    ],
+)
+def test_a_job_does_not_wait_for_ever(make, endpoint, refusal, message, most_seconds):
+    endpoint.fault = lambda request: refusal
+    pauses = []
+    with patiently(pauses.append), pytest.raises(EmbedderUnavailableError, match=message):
+        make().embed_passages(TEXTS)
+    assert sum(pauses) <= most_seconds
+
+
+@pytest.mark.parametrize("first", ["embed_query", "embed_passages"])
+def test_a_request_that_loads_the_model_is_not_hung_up_on(make, endpoint, first):
+    endpoint.loading = threading.Event()
+    embedder = make(timeout_seconds=0.5, query_timeout_seconds=0.5)
+    with pytest.raises(EmbedderUnavailableError, match="did not answer"):
+        getattr(embedder, first)("a")
+    endpoint.loading.set()
+    assert endpoint.loaded.wait(5)

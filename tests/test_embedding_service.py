@@ -1,9 +1,14 @@
 """What callers see of the embedder, through the whole service."""
 
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from app.embedding.floor import STATEMENTS
 from app.errors import ConfigurationError
+from app.service.bulk import BULK_BYTES
 from tests.embedding_endpoint import running_endpoint
 from tests.harness import OWN_VECTORS, axis, ids
 
@@ -68,6 +73,33 @@ def test_recall_is_lexical_for_as_long_as_the_embedder_is_down(start, endpoint):
     endpoint.fail_next()
     answer = running.recall("spare key")
     assert (answer["results"][0]["votes"], answer["degraded"]) == (["near", "lexical"], [])
+
+
+def importing(running, padding=0):
+    """A large file is imported by a bulk worker."""
+    rows = (json.dumps({"content": word}) + " " * padding for word in ("first", "second", "third"))
+    return running.http.post("/import", content="\n".join(rows))
+
+
+@pytest.mark.parametrize("padding", [0, BULK_BYTES // 2])
+def test_an_import_waits_longer_than_a_write_would(start_embedded, endpoint, padding):
+    running = start_embedded(
+        embedding_url=endpoint.url, embedding_model="words", embedding_timeout_seconds=0.9
+    )
+    endpoint.fail_next((429, "", {"Retry-After": 1}))
+    assert importing(running, padding).json()["added"] == 3
+
+
+@pytest.mark.parametrize("padding", [0, BULK_BYTES // 2])
+def test_a_waiting_import_ends_when_the_service_stops(start_embedded, endpoint, padding):
+    running = start_embedded(embedding_url=endpoint.url, embedding_model="words")
+    asked = threading.Event()
+    endpoint.fault = lambda request: asked.set() or (429, "", {"Retry-After": 100})
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(importing, running, padding)
+        assert asked.wait(60)
+        running.http.app.state.transfers.stopping.set()
+        assert "stopped while waiting" in answer.result(60).json()["detail"]
 
 
 def test_a_model_swapped_behind_its_name_is_an_outage(start_embedded, endpoint):

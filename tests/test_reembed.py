@@ -265,6 +265,17 @@ def test_a_short_outage_is_waited_out_and_a_long_one_changes_nothing(
     assert_every_row_is_of("new", old, 3)
 
 
+def test_every_wait_that_the_endpoint_asks_for_is_kept(old, change, model, endpoint, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    old.load(notes(10))
+    endpoint.requests.clear()
+    endpoint.fault = lambda request: (429, "", {"Retry-After": 60}) if len(endpoint.requests) % 2 else None
+    change(model("new") | {"embedding_batch_size": 4})
+    assert max(pauses) == pytest.approx(60, abs=5)
+    assert_every_row_is_of("new", old, 10)
+
+
 def test_no_model_can_be_chosen_only_while_there_are_no_memories(old, change):
     old.remember("text", id="only")
     with pytest.raises(ConfigurationError, match="cannot embed the stored memories"):

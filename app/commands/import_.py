@@ -39,6 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pydantic import ValidationError
 
     from app.domain.faults import describe, quoted
+    from app.embedding.patience import patiently
     from app.main import open_service
     from app.progress import progress_callback
     from app.service.transfer.importing import Import
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     except ValidationError as error:
         raise InvalidInputError(describe(error, name=lambda at: _flag(at[0]))) from None
     settings = load_settings()
-    with ExitStack() as stack:
+    with patiently(), ExitStack() as stack:
         file = sys.stdin.buffer if arguments.file == "-" else stack.enter_context(_open(arguments.file))
         service = stack.enter_context(open_service(settings, background=False))
         # Said first, for whoever expects the server at NEARFAR_URL or has forgotten NEARFAR_DATABASE_URL.

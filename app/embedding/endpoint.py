@@ -1,14 +1,16 @@
 """Embeds through an OpenAI-compatible `/embeddings` endpoint."""
 
+import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from app.domain.embedded import Vector
+from app.embedding.chunking import split
 from app.embedding.endpoint_client import BatchRefusedError, EndpointClient
 from app.embedding.recipe import Recipe
-from app.embedding.text_embedder import TextEmbedder
+from app.embedding.text_embedder import TextEmbedder, mean_of
 from app.errors import EmbedderUnavailableError
 from app.settings import Settings
 
@@ -17,6 +19,10 @@ _BYTES_A_TOKEN = 3
 _MAX_TOKENS = 512
 # A token is at least a byte, so this stays within OpenAI's 300,000 tokens a request.
 _MOST_BYTES_A_REQUEST = 300_000
+# Any model reads this much, so such a text is refused for another reason than its length.
+_SHORT_BYTES = 32
+# Over half, so that two overlapping parts usually cover a text.
+_PART_SHARE = 0.6
 
 
 class EndpointEmbedder(TextEmbedder):
@@ -51,7 +57,9 @@ class EndpointEmbedder(TextEmbedder):
     def _embed(self, texts: Sequence[str], *, urgent: bool) -> Vector:
         # OpenAI refuses an empty string.
         batches = self._batches([text or " " for text in texts])
-        return np.concatenate([self._embed_batch(batch, urgent) for batch in batches])
+        due = time.monotonic() + self._settings.embedding_query_timeout_seconds if urgent else None
+        prefix = self._recipe.query_prefix if urgent else self._recipe.passage_prefix
+        return np.concatenate([self._embed_batch(batch, prefix, due)[0] for batch in batches])
 
     def _batches(self, texts: Sequence[str]) -> Iterator[list[str]]:
         batch: list[str] = []
@@ -65,15 +73,28 @@ class EndpointEmbedder(TextEmbedder):
             size += length
         yield batch
 
-    def _embed_batch(self, texts: list[str], urgent: bool) -> Vector:
-        """Endpoints do not publish their batch limits, so a refused batch is halved."""
+    def _embed_batch(self, texts: list[str], prefix: str, due: float | None) -> tuple[Vector, bool]:
+        """Endpoints do not publish their limits, so a refused batch is halved and a refused text is split.
+
+        Also says whether every text was taken whole.
+        """
         try:
-            return self._client.embed(texts, urgent=urgent)
+            return self._client.embed(texts, due=due), True
         except BatchRefusedError as refusal:
-            if len(texts) == 1:
+            if len(texts) == 1 and len(texts[0].removeprefix(prefix).encode()) <= _SHORT_BYTES:
                 raise EmbedderUnavailableError(str(refusal), refusal.retry_after) from None
+        if len(texts) == 1:
+            return self._embed_in_parts(texts[0].removeprefix(prefix), prefix, due), False
         half = (len(texts) + 1) // 2
-        vectors = np.concatenate([self._embed_batch(part, urgent) for part in (texts[:half], texts[half:])])
-        # Every text was accepted in the end, so it was the size that was refused.
-        self._batch_size = min(self._batch_size, half)
-        return vectors
+        halves = [self._embed_batch(part, prefix, due) for part in (texts[:half], texts[half:])]
+        if whole := all(taken for _, taken in halves):
+            # So it was their number that was refused.
+            self._batch_size = min(self._batch_size, half)
+        return np.concatenate([vectors for vectors, _ in halves]), whole
+
+    def _embed_in_parts(self, text: str, prefix: str, due: float | None) -> Vector:
+        """Ids, numbers and code take far more tokens than `_fit` reckons with."""
+        characters = int(len(text) * _PART_SHARE)
+        spans = split(text, lambda ahead, most: min(len(ahead), most), characters, characters)
+        vectors, _ = self._embed_batch([prefix + text[start:end] for start, end in spans], prefix, due)
+        return mean_of(vectors, spans)[None]

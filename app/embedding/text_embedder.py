@@ -67,15 +67,13 @@ class TextEmbedder(ABC):
         return ModelIdentity(self.name, dimension, measured)
 
     def embed_query(self, text: str) -> Vector:
-        """A query too long for the model is the mean of its chunks, weighted by their length."""
+        """A query too long for the model is the mean of its chunks."""
         text, prefix = _encodable(text), self._recipe.query_prefix
         room = self._room(prefix)
         spans = split(text, self._fit, room, room)
         if len(spans) > _QUERY_CHUNKS:
             spans = [spans[at] for at in np.linspace(0, len(spans) - 1, _QUERY_CHUNKS, dtype=int).tolist()]
-        vectors = _unit(self._embed([prefix + text[start:end] for start, end in spans], urgent=True))
-        lengths = np.array([max(1, end - start) for start, end in spans], dtype=np.float32)
-        return _unit(lengths @ vectors)
+        return mean_of(self._embed([prefix + text[start:end] for start, end in spans], urgent=True), spans)
 
     def embed_passages(self, texts: Sequence[str]) -> list[Embedded]:
         if not texts:
@@ -101,6 +99,12 @@ class TextEmbedder(ABC):
                 "after the prefix; raise it, or shorten the prefix"
             )
         return room
+
+
+def mean_of(vectors: Vector, spans: Sequence[Span]) -> Vector:
+    """One vector for a text from those of its parts, weighted by their length."""
+    lengths = np.array([max(1, end - start) for start, end in spans], dtype=np.float32)
+    return _unit(lengths @ _unit(vectors))
 
 
 def _encodable(text: str) -> str:

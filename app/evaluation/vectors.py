@@ -10,6 +10,7 @@ from xxhash import xxh3_128_hexdigest
 
 from app.domain.embedded import Embedded, Vector
 from app.domain.faults import quoted
+from app.embedding.patience import patiently
 from app.errors import InvalidInputError
 from app.evaluation.dataset import Dataset
 from app.evaluation.files import fault
@@ -27,6 +28,7 @@ class Vectors:
     queries: list[Vector]
 
 
+@patiently()
 def embed(service: Service, data: Dataset, cache_folder: Path | None) -> Vectors:
     _check_given(service, data)
     texts = {_digest(row.draft.content): row.draft.content for row in data.rows if row.draft.vector is None}

@@ -9,10 +9,12 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
+from contextlib import nullcontext
 from functools import cache
 from typing import TypeVar
 
+from app.embedding.patience import Pause, patiently
 from app.errors import UnavailableError
 from app.logs import request_id
 from app.service.scribe import Scribe
@@ -23,6 +25,7 @@ T = TypeVar("T")
 BULK_BYTES = 128 * 1024
 _WORKERS = 2
 _IDLE_SECONDS = 15
+_WATCH_SECONDS = 0.2
 
 
 class BulkWriters:
@@ -34,17 +37,25 @@ class BulkWriters:
         self._pool: ProcessPoolExecutor | None = None
         self._running = 0
         self._last_used = 0.0
+        # Once written to, it ends every worker's wait. An Event would hang if a waiting worker were killed.
+        self._stop_heard, self._stop_said = multiprocessing.Pipe(duplex=False)
 
-    def run(self, work: Callable[[Scribe], T]) -> T:
-        """`work` must pickle, and so must what it returns."""
+    def run(self, work: Callable[[Scribe], T], patient_until: threading.Event | None = None) -> T:
+        """`work` must pickle, and so must what it returns. Given an event, it waits for a busy embedder."""
         with self._lock:
             if self._pool is None:
                 context = multiprocessing.get_context("spawn")
-                self._pool = ProcessPoolExecutor(_WORKERS, context, _start_worker, (self._open_scribe,))
+                given = (self._open_scribe, self._stop_heard.poll)
+                self._pool = ProcessPoolExecutor(_WORKERS, context, _start_worker, given)
             pool = self._pool
             self._running += 1
         try:
-            return pool.submit(_run_in_worker, work, request_id.get()).result()
+            outcome = pool.submit(_run_in_worker, work, request_id.get(), patient_until is not None)
+            while patient_until and not wait([outcome], _WATCH_SECONDS).done:
+                if patient_until.is_set():
+                    self._stop_said.send(None)
+                    break
+            return outcome.result()
         except BrokenExecutor:
             with self._lock:
                 if self._pool is pool:
@@ -65,11 +76,12 @@ class BulkWriters:
 
 
 _worker_scribe: Callable[[], Scribe]
+_worker_pause: Pause
 
 
-def _start_worker(open_scribe: Callable[[], Scribe]) -> None:
-    global _worker_scribe
-    _worker_scribe = cache(open_scribe)
+def _start_worker(open_scribe: Callable[[], Scribe], pause: Pause) -> None:
+    global _worker_scribe, _worker_pause
+    _worker_scribe, _worker_pause = cache(open_scribe), pause
     # A signal to the whole process group must not cut short a write that the server is waiting to answer.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
@@ -83,6 +95,7 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _run_in_worker(work: Callable[[Scribe], T], request: str | None) -> T:
+def _run_in_worker(work: Callable[[Scribe], T], request: str | None, patient: bool) -> T:
     request_id.set(request)
-    return work(_worker_scribe())
+    with patiently(_worker_pause) if patient else nullcontext():
+        return work(_worker_scribe())

@@ -3,14 +3,15 @@
 New vectors are staged beside the old ones, which go on serving, and one transaction then swaps them all.
 """
 
-import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from app.domain.embedded import Embedded, ModelIdentity
 from app.domain.memory import Memory
 from app.domain.namespace import Head
 from app.embedding.base import Embedder, same_model
+from app.embedding.patience import patiently
 from app.errors import ConfigurationError, ConflictError, EmbedderUnavailableError, InvalidInputError
 from app.service.vectors import embedded_passages
 from app.store import staging
@@ -27,7 +28,6 @@ _STEP_CHARACTERS = 100_000
 # Writers wait while the last rows are embedded, so catch up first, unless they outpace the model.
 _FEW_ROWS = 32
 _MOST_PASSES = 8
-_ATTEMPTS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +60,9 @@ def reembed(
     if old is None or same_model(old.name, embedder.name):
         return Outcome(old, None, discarded=_discard_staged(store))
 
-    job = _Job(store, embedder, embedder.identify(), progress, replace_supplied)
-    for _ in range(_MOST_PASSES):
-        if job.catch_up() <= _FEW_ROWS:
-            break
-    survey = job.switch()
+    with patiently():
+        job = _Job(store, embedder, embedder.identify(), progress, replace_supplied)
+    survey = job.run()
     store.erase_leftovers()
     return Outcome(old, job.model, survey.rows, survey.supplied)
 
@@ -88,12 +86,21 @@ class _Job:
     progress: Progress
     replace_supplied: bool
 
+    def run(self) -> _Survey:
+        for _ in range(_MOST_PASSES - 1):
+            if self.catch_up() <= _FEW_ROWS:
+                # An endpoint is waited for in the next pass, where no writer has to wait too.
+                with suppress(EmbedderUnavailableError):
+                    return self.switch()
+        self.catch_up()
+        return self.switch()
+
     def catch_up(self) -> int:
         """Stages the rows that lack new vectors, with no lock held while embedding. How many there were."""
-        with self.store.read() as reader:
+        with self.store.read() as reader, patiently():
             survey = self._survey(reader, staging.all_heads(reader))
             for head, rows in self._steps(reader, survey):
-                embedded = self._embed_patiently(rows)
+                embedded = self._embed(rows)
                 with self.store.write() as writer:
                     if (current := writer.lock(head.name)) is not None:
                         self._stage(writer, current, rows, embedded)
@@ -146,15 +153,6 @@ class _Job:
             if row.seq in stored and stored[row.seq].content == row.content
         ]
         staging.stage(writer, head, self.model, unchanged)
-
-    def _embed_patiently(self, rows: list[Memory]) -> list[Embedded]:
-        """A job this long is bound to meet an endpoint's rate limit."""
-        for _ in range(_ATTEMPTS - 1):
-            try:
-                return self._embed(rows)
-            except EmbedderUnavailableError as outage:
-                time.sleep(outage.retry_after)
-        return self._embed(rows)
 
     def _embed(self, rows: list[Memory]) -> list[Embedded]:
         try:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from app.domain.access import FULL_ACCESS, Access
 from app.domain.faults import quoted
+from app.embedding.patience import patiently
 from app.errors import NearfarError, UnavailableError
 from app.service.parts import Service
 from app.service.scribe import Scribe
@@ -121,5 +122,6 @@ class Import:
 
     def _do(self, work: Callable[[Scribe], T]) -> T:
         if self.bulk:
-            return self.service.bulk.run(work)
-        return work(replace(self.service.scribe, for_index=self.indexed))
+            return self.service.bulk.run(work, patient_until=self.stopping)
+        with patiently(self.stopping.wait):
+            return work(replace(self.service.scribe, for_index=self.indexed))
