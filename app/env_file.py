@@ -14,12 +14,32 @@ from app.errors import ConfigurationError
 PREFIX = "NEARFAR_"
 _FILE = Path(".env")
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+# What Kubernetes sets for each Service, and Docker for each link, named nearfar or nearfar-something.
+_NEIGHBOUR = re.compile(
+    rf"{PREFIX}(\w+_)?(SERVICE_(HOST|PORT\w*)=|PORT_\d+_(TCP|UDP|SCTP)\w*=|PORT=(tcp|udp|sctp)://)"
+)
 
 
 def read_variables() -> dict[str, str]:
     """The `NEARFAR_*` variables, named in upper case. The environment beats `.env`."""
-    variables = {name.upper(): value for name, value in (_read_file(_FILE) | os.environ).items()}
+    variables = {name.upper(): value for name, value in (_read_file(_FILE) | _environment()).items()}
     return {name: value for name, value in variables.items() if name.startswith(PREFIX)}
+
+
+def _environment() -> dict[str, str]:
+    """Without what a container platform says there about other containers."""
+    # A link also sets ALIAS_NAME=/container/alias, and ALIAS_ENV_* from the linked container's variables.
+    linked = tuple(
+        f"{alias}_{ending}"
+        for name, value in os.environ.items()
+        if name == (alias := value.rpartition("/")[2].upper().replace("-", "_")) + "_NAME"
+        for ending in ("NAME", "ENV_")
+    )
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not (name.startswith(linked) or _NEIGHBOUR.match(f"{name}={value}"))
+    }
 
 
 def _read_file(path: Path) -> dict[str, str]:

@@ -5,20 +5,17 @@ from typing import Any, Literal
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.domain.faults import describe, did_you_mean
 from app.domain.ranking import RANKING_FIELDS, Ranking
 from app.env_file import PREFIX, is_verbatim, read_variables
 from app.errors import ConfigurationError
 
-# Read by clients of a service, or set by Kubernetes for a Service of this name.
-_NOT_OURS = ("NEARFAR_URL", "NEARFAR_API_KEY", "NEARFAR_SERVICE_", "NEARFAR_PORT_")
+# Read by clients of a service.
+_NOT_OURS = ("NEARFAR_URL", "NEARFAR_API_KEY")
 
 
-class Settings(BaseSettings, Ranking):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
-
+class Settings(Ranking):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
 

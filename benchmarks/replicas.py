@@ -15,7 +15,7 @@ from pydantic import SecretStr
 
 from app.main import open_service
 from app.service.sweeper import sweep
-from app.settings import Settings
+from app.settings import Settings, load_settings
 from benchmarks.data import Corpus, FreshQueries
 from benchmarks.measure import MIB, Latency, family, resident_mib, send_all
 from benchmarks.results import Result
@@ -56,7 +56,9 @@ def load(corpus: Corpus, names: Sequence[str], postgres: Postgres, url: str, res
             http.send(routed("/memories/batch", name, memories=rows))
         costs = [(now - then) / (len(names) * ROWS_EACH) for now, then in zip(used(), before, strict=True)]
         server.stop()
-        housekeeping(names, Settings(database_url=SecretStr(url), data_dir=server.folder / "data"), result)
+        housekeeping(
+            names, load_settings(database_url=SecretStr(url), data_dir=server.folder / "data"), result
+        )
         snapshots = sum(path.stat().st_size for path in (server.folder / "data").rglob("*") if path.is_file())
     columns = ("database bytes", "WAL bytes", "service CPU µs", "Postgres CPU µs")
     cells = dict(zip(columns, costs, strict=True)) | {"snapshot bytes": snapshots / (len(names) * ROWS_EACH)}

@@ -19,7 +19,7 @@ from app.evaluation.vectors import embed
 from app.evaluation.writing import batches, write_rows
 from app.main import open_service
 from app.ranking import signals
-from app.settings import Settings
+from app.settings import load_settings
 
 ALL_ON = "nothing"
 SWITCHED_OFF = {
@@ -44,7 +44,7 @@ def measure(
     types, loaded = [], set()
     with (
         tempfile.TemporaryDirectory() as scratch,
-        open_service(Settings(data_dir=Path(scratch), database_url=None), background=False) as service,
+        open_service(load_settings(data_dir=Path(scratch), database_url=None), background=False) as service,
     ):
         vectors = embed(service, data, cache)
         for query, vector in zip(data.queries, vectors.queries, strict=True):

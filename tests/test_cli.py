@@ -229,7 +229,7 @@ def test_an_ascii_terminal_and_a_closed_pipe_give_no_traceback(nearfar, client, 
 
 
 def test_a_recall_imports_nothing_heavy(nearfar):
-    heavy = "{'numpy', 'fastapi', 'sqlalchemy', 'mcp', 'pydantic_settings'}"
+    heavy = "{'numpy', 'fastapi', 'sqlalchemy', 'mcp', 'app.settings'}"
     code = f"import sys, app.cli; print(app.cli.main(['recall', 'a']), *{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["0"]
 

@@ -215,8 +215,9 @@ def test_a_missing_weights_file_is_refused_with_the_choices(make, folder):
 
 def run_python(script, **environment):
     prelude = (
-        "import sys; from app.embedding.factory import create_embedder; from app.settings import Settings\n"
-        "embedder = create_embedder(Settings())\n"
+        "import sys; from app.embedding.factory import create_embedder\n"
+        "from app.settings import load_settings\n"
+        "embedder = create_embedder(load_settings())\n"
     )
     command = [sys.executable, "-c", prelude + script]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from app.env_file import read_variables
 from app.errors import ConfigurationError
 from app.settings import load_settings
 
@@ -86,6 +87,36 @@ def test_a_prefix_keeps_its_space(load):
 def test_the_environment_beats_the_file(load, monkeypatch):
     monkeypatch.setenv("NEARFAR_PORT", "9000")
     assert load(CLEAN).port == 9000
+
+
+@pytest.mark.parametrize("alias", ["nearfar", "nearfar-db", "nearfar-embedding", "nearfar_1"])
+def test_a_neighbouring_service_or_link_is_no_setting(load, monkeypatch, alias):
+    expected = load("")
+    for ending, value in {
+        "SERVICE_HOST": "192.0.2.1",
+        "SERVICE_PORT": "80",
+        "SERVICE_PORT_HTTP_API": "80",
+        "PORT": "tcp://192.0.2.1:80",
+        "PORT_80_TCP": "tcp://192.0.2.1:80",
+        "PORT_80_TCP_ADDR": "192.0.2.1",
+        "PORT_53_UDP_PORT_START": "53",
+        "NAME": f"/agent/{alias}",
+        "ENV_NEARFAR_PORT": "9000",
+    }.items():
+        monkeypatch.setenv(f"{alias.upper().replace('-', '_')}_{ending}", value)
+    assert load("") == expected
+    assert load(CLEAN).port == 8123
+    assert read_variables().keys() == {"NEARFAR_PORT", "NEARFAR_DATA_DIR"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("DATABASE_PORT", "5432"), ("EMBEDDING_MODEL_NAME", "/models/e5"), ("ENV_FILE", "a"), ("PORT", "http")],
+)
+def test_a_mistake_that_looks_like_one_is_still_refused(load, monkeypatch, name, value):
+    monkeypatch.setenv(f"NEARFAR_{name}", value)
+    with pytest.raises(ConfigurationError, match=f"NEARFAR_{name}"):
+        load("")
 
 
 def test_a_virtual_environment_named_env_is_not_read(tmp_path, monkeypatch):

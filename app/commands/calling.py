@@ -64,7 +64,6 @@ def connected(arguments: argparse.Namespace) -> Iterator["Client"]:
 
     variables = _variables()
     url = variables.get("NEARFAR_URL")
-    # Kubernetes sets NEARFAR_PORT to an address for a Service of this name.
     if url is None and (port := variables.get("NEARFAR_PORT", "")).isdecimal():
         url = f"http://127.0.0.1:{port}"
     try:

@@ -4,7 +4,9 @@ import os
 import sys
 from http.client import HTTPConnection
 
-connection = HTTPConnection("127.0.0.1", int(os.environ["NEARFAR_PORT"]), timeout=4)
+# Kubernetes puts an address here for a Service named nearfar, and the server then takes its default.
+port = os.environ["NEARFAR_PORT"]
+connection = HTTPConnection("127.0.0.1", 8000 if "://" in port else int(port), timeout=4)
 try:
     connection.request("GET", "/health/ready")
     answer = connection.getresponse()
