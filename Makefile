@@ -3,16 +3,25 @@ PYTHON ?= python3
 UV_VERSION := 0.14.0
 UV := .tools/bin/uv
 BIN := .venv/bin
+LOWEST := .tools/lowest
+WORKERS := -n auto --maxprocesses 4 --dist loadfile
 PARTS ?= peers
 MINUTES ?= 10
 
-.PHONY: run test test-browser lint bench dashboards check-image soak ab-test bench-replicas install install-dev
+.PHONY: run test test-lowest test-browser lint lint-platforms bench dashboards check-image soak ab-test bench-replicas install install-dev
 
 run: install
 	$(BIN)/nearfar serve
 
 test: install-dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(WORKERS) $(ARGS)
+
+# The libraries that we name at the lowest versions that pyproject.toml allows, in an environment of their own.
+test-lowest: $(UV)
+	$(UV) venv --quiet --clear $(WHICH_PYTHON) $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST) --resolution lowest-direct pyproject.toml -o $(LOWEST)/pins.txt
+	$(UV) pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/pins.txt --editable . --group dev
+	OPENBLAS_NUM_THREADS=1 $(LOWEST)/bin/pytest $(WORKERS) $(ARGS)
 
 # Needs Chromium: on PATH, or named by CHROMIUM.
 test-browser: install-dev
@@ -23,6 +32,10 @@ lint: install-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-platforms: install-dev
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 app client
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin app client
 
 bench: $(UV)
 	$(if $(DATA),,$(error Name the data folder: make bench DATA=DIR (see benchmarks/README.md)))
@@ -53,7 +66,8 @@ install-dev: $(UV)
 
 # hnswlib is compiled here. Where Python's headers are missing (Debian without python3-dev), uv fetches a Python.
 HAS_HEADERS = $(shell $(PYTHON) -c 'import os, sysconfig; print(os.path.exists(sysconfig.get_path("include") + "/Python.h"))')
-SYNC = $(UV) sync --locked --inexact $(if $(filter True,$(HAS_HEADERS)),--python $(PYTHON),--managed-python)
+WHICH_PYTHON = $(if $(filter True,$(HAS_HEADERS)),--python $(PYTHON),--managed-python)
+SYNC = $(UV) sync --locked --inexact $(WHICH_PYTHON)
 
 # A virtual environment may lack pip and still be able to make one that has it.
 HAS_PIP = $(shell $(PYTHON) -m pip --version 2>/dev/null)

@@ -17,6 +17,7 @@ from app.api.guard import is_loopback
 from app.errors import ConfigurationError
 from app.logs import configure_logging
 from app.service.allocator import share_one_heap
+from app.service.bulk import STOP_SIGNAL
 from app.service.keys import has_live_key
 from app.service.parts import Service
 from app.settings import Settings
@@ -27,6 +28,8 @@ _GRACE_SECONDS = 25
 _CONNECTIONS_A_REQUEST = 4
 # For the database, the snapshots and the bulk workers.
 _FILES_KEPT_FREE = 128
+# macOS reports no ceiling on open files, but may refuse more than this.
+_OPEN_MAX = 10_240
 # How long a thread that wants the GIL waits for a busy one. A recall asks for it dozens of times.
 _SWITCH_SECONDS = 0.0005
 
@@ -56,7 +59,7 @@ def serve(settings: Settings, open_service: Callable[[Settings], AbstractContext
         # What start-up made lives for ever; the collector need not walk it again.
         gc.freeze()
         # uvicorn raises the signal again once it has stopped, which would skip saving the snapshots.
-        signal.signal(signal.SIGTERM, lambda *_: None)
+        signal.signal(STOP_SIGNAL, lambda *_: None)
         host, port = listener.getsockname()[:2]
         log.info(
             "listening on http://%s:%d, with %s",
@@ -85,7 +88,7 @@ def _most_connections(settings: Settings) -> int:
     # A usual limit is 1,024 open files, which a process may raise by itself.
     files, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= files < (needed := wanted + _FILES_KEPT_FREE):
-        files = needed if ceiling == resource.RLIM_INFINITY else min(needed, ceiling)
+        files = min(needed, max(files, _OPEN_MAX) if ceiling == resource.RLIM_INFINITY else ceiling)
         resource.setrlimit(resource.RLIMIT_NOFILE, (files, ceiling))
         return max(files - _FILES_KEPT_FREE, files // 2)
     return wanted
@@ -94,7 +97,9 @@ def _most_connections(settings: Settings) -> int:
 def _bind(host: str, port: int) -> socket.socket:
     """Before the slow part of starting, so that a taken port is reported at once. It listens only later."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # Windows needs no such option for a quick restart, and takes it as leave to share a port that is in use.
+    if sys.platform != "win32":
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
     except (OSError, TypeError) as error:

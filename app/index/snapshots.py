@@ -154,7 +154,7 @@ def _save(index: NamespaceIndex, folder: Path) -> bool:
     manifest = Manifest(_FORMAT, head.name, commit, head.model, time.time(), stale_since, *described)
     body = json.dumps(asdict(manifest))
     draft = folder / f"{_MANIFEST}.new"
-    draft.write_text(f"{xxhash.xxh3_64_hexdigest(body.encode())}\n{body}")
+    draft.write_bytes(f"{xxhash.xxh3_64_hexdigest(body.encode())}\n{body}".encode())
     draft.replace(folder / _MANIFEST)
     with index.lock.writing():
         index.unsaved -= unsaved

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import islice
 
-from app.domain.moments import EARLIEST, LATEST, SECOND
+from app.domain.moments import EARLIEST, LATEST, SECOND, to_datetime
 from app.domain.unicode import normalized
 from app.ranking import timecues_words as words
 from app.ranking.timecues_words import Unit
@@ -62,7 +62,7 @@ Rule = tuple[re.Pattern[str], Reader]
 
 def _cue(found: re.Match[str], read: Reader, now: int, zone: tzinfo) -> TimeCue | None:
     try:
-        today = datetime.fromtimestamp(now // SECOND, zone).date()
+        today = to_datetime(now).astimezone(zone).date()
         days = read(found, today)
         if days is None or days[0] > today:
             return None

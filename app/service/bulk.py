@@ -6,6 +6,7 @@ In a thread that work would hold the GIL, and every recall would queue for it do
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -23,6 +24,11 @@ T = TypeVar("T")
 
 # A body larger than this is worth handing to another process.
 BULK_BYTES = 128 * 1024
+# How a supervisor asks the process to stop.
+if sys.platform == "win32":
+    STOP_SIGNAL = signal.SIGBREAK
+else:
+    STOP_SIGNAL = signal.SIGTERM
 _WORKERS = 2
 _IDLE_SECONDS = 15
 _WATCH_SECONDS = 0.2
@@ -83,7 +89,7 @@ def _start_worker(open_scribe: Callable[[], Scribe], pause: Pause) -> None:
     global _worker_scribe, _worker_pause
     _worker_scribe, _worker_pause = cache(open_scribe), pause
     # A signal to the whole process group must not cut short a write that the server is waiting to answer.
-    for stop in (signal.SIGINT, signal.SIGTERM):
+    for stop in (signal.SIGINT, STOP_SIGNAL):
         signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
 

@@ -40,5 +40,7 @@ def clear_abandoned(data_dir: Path) -> None:
     for folder in (data_dir / _FOLDER).glob("*"):
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > _YOUNG_SECONDS:
+                # Windows cannot remove the lock's file while it is held.
                 with FileLock(folder / _LOCK, timeout=0):
-                    shutil.rmtree(folder, ignore_errors=True)
+                    pass
+                shutil.rmtree(folder, ignore_errors=True)
