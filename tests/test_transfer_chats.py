@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.service.transfer.reading.chats import plain_conversation, plain_message
+from tests.formats import entries
 from tests.transfer import counts, import_
 
 NOON = 1_767_268_800
@@ -105,6 +105,28 @@ def test_citation_marks_go_and_linked_names_stay(read):
     assert row["content"] == 'Try The "Leaf".'
 
 
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "\ue203Oolong does.\ue204\ue206",
+        "Oolong does【7†source】【4:0†teas.pdf†L1-L4】.",
+        "Oolong does.:contentReference[oaicite:0]{index=0}",
+        "Oolong does.\ue200cite\ue202turn0sea",
+    ],
+)
+def test_footnotes_and_the_marks_around_a_passage_go(read, marked):
+    [row] = read([tree("a", mapping={"a": node(None, "assistant", f"【注】{marked}")})])[1]
+    assert row["content"] == f"【注】{ANSWERED}"
+
+
+def test_a_turn_stored_with_its_marks_is_mended_and_not_added_again(running):
+    name, marked = uuid.uuid4().hex, "Oolong does【7†source】."
+    stored = {"conversation": "c1", "speaker": "assistant", "content": marked, "timestamp": NOON}
+    import_(running, [stored], namespace=name)
+    export = [tree("a", mapping={"a": node(None, "assistant", marked)})]
+    assert counts(import_(running, export, namespace=name, replace=True)) == {"replaced": 1}
+
+
 @pytest.mark.parametrize("text", ["a\0", "a\ud83d"])
 def test_a_character_that_cannot_be_stored_does_not_stop_an_assistants_export(read, text):
     chatgpt = tree("a", mapping={"a": node(None, "user", text)}, title=text)
@@ -170,5 +192,4 @@ def spoil(value, path, junk):
 def test_a_damaged_or_circular_tree_is_read_to_its_end(path, junk):
     record = tree("answered")
     spoil(record["mapping"], path, junk)
-    messages = plain_conversation(record, print)["messages"]
-    assert len(list(map(plain_message, messages))) <= len(record["mapping"])
+    assert len(entries(json.dumps(record))) <= len(record["mapping"])

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import xxhash
@@ -11,6 +13,7 @@ from app.domain.fields import MAX_JSON_BYTES
 from app.domain.memory import Draft
 from app.errors import InvalidInputError
 from app.service.transfer.options import Notes
+from app.service.transfer.reading.long_list import LongList
 
 # Other programs' names, best first. One counts only in a record that lacks ours.
 _ALIASES = {
@@ -21,6 +24,8 @@ _ALIASES = {
 }
 _OURS = (*Draft.model_fields, "namespace", "superseded_by", "position")
 _INSTRUCTIONS = ("system", "developer")
+# The messages among which a first exchange is looked for.
+_OPENING = 100
 # No more would fit in `metadata`, where a key takes five bytes at the least.
 _MOST_KEYS = MAX_JSON_BYTES // 4
 
@@ -50,7 +55,7 @@ def is_alias(key: str, field: str) -> bool:
 class Unfolded(NamedTuple):
     # The key under which the record lists its memories; None when it is one itself.
     key: str | None
-    items: list[Any]
+    items: Iterable[Any]
     # The record's other keys, which each of them inherits.
     shared: dict[str, Any]
 
@@ -64,11 +69,19 @@ class Conversations:
         if key is None:
             return Unfolded(None, [record], {})
         shared = {name: value for name, value in record.items() if name != key and value is not None}
-        if key == "messages" and "conversation" not in fields_among(tuple(shared)).values():
-            shared["conversation"] = shared.pop("id") if "id" in shared else self._name(record[key])
-        elif "id" in shared:
-            shared["record_id"] = shared.pop("id")
-        return Unfolded(key, record[key], shared)
+        if key == "messages":
+            return self.chat(record[key], shared)
+        return Unfolded(key, record[key], _without_id(shared))
+
+    def chat(self, messages: Iterable[Any], keys: dict[str, Any], key: str = "messages") -> Unfolded:
+        """The messages of one conversation, which has a name from here on."""
+        shared = {name: value for name, value in keys.items() if value is not None}
+        if "conversation" in fields_among(tuple(shared)).values():
+            return Unfolded(key, messages, _without_id(shared))
+        rest = iter(messages)
+        opening = list(islice(rest, _OPENING))
+        shared["conversation"] = shared.pop("id") if "id" in shared else self._name(opening)
+        return Unfolded(key, chain(opening, rest), shared)
 
     def _name(self, messages: list[Any]) -> str:
         """After its first exchange, so that it keeps its name when it has grown by the next import."""
@@ -80,12 +93,22 @@ class Conversations:
         return f"chat-{opening}-{self._openings[opening]}"
 
 
+def _without_id(shared: dict[str, Any]) -> dict[str, Any]:
+    """The record's id is not that of each of its memories."""
+    return {"record_id" if name == "id" else name: value for name, value in shared.items()}
+
+
 def _list_key(record: Any) -> str | None:
     if isinstance(record, dict) and "content" not in record:
         for key in ("messages", "memories"):
-            if isinstance(record.get(key), list):
+            if isinstance(record.get(key), list | LongList | Iterator):
                 return key
     return None
+
+
+def fingerprint(conversation: str | None, speaker: str | None, content: str, context: object) -> str:
+    """The id of a record that has none."""
+    return xxhash.xxh3_128_hexdigest(ascii((conversation, speaker, content, context)).encode())
 
 
 def text_of(parts: list[Any], line: int, notes: Notes) -> str:

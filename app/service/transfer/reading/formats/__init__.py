@@ -1,0 +1,1 @@
+"""Other programs' files, a module for each. They are recognised by their structure."""
