@@ -32,6 +32,11 @@ class Row:
     superseded_by: str | None = None
 
 
+def refuse_a_mistaken_expiry(memories, now):
+    if any((fields.get("expires_at") or now) < now - DAY for fields in memories):
+        raise RefusedError(422)
+
+
 class Namespace:
     def __init__(self):
         # By id, oldest first.
@@ -44,6 +49,7 @@ class Namespace:
     def post(self, memories, now):
         before = dict(self.rows)
         try:
+            refuse_a_mistaken_expiry(memories, now)
             last = {fields["id"]: fields for fields in memories}
             is_retry = all(id_ in before and before[id_].content == last[id_]["content"] for id_ in last)
             for fields in memories:
@@ -53,15 +59,37 @@ class Namespace:
                 old = self.rows.get(fields["id"])
                 same = old is not None and old.content == fields["content"]
                 row = Row(**{"timestamp": old.timestamp if same else now, **fields})
+                if old and old.supersedes not in (None, row.supersedes):
+                    self._unlink(row)
+                if "pinned" not in fields and row.supersedes:
+                    retried = old and old.supersedes == row.supersedes and old
+                    row.pinned = bool((source := self.rows.get(row.supersedes, retried)) and source.pinned)
                 self._store(row, old, insists=not same)
         except RefusedError:
             self.rows = before
             raise
 
-    def patch(self, id_, fields):
+    def patch(self, id_, fields, now):
+        refuse_a_mistaken_expiry([fields], now)
         if id_ not in self.rows:
             raise RefusedError(404)
-        self._store(replace(self.rows[id_], **fields), self.rows[id_], insists="supersedes" in fields)
+        before, old = dict(self.rows), self.rows[id_]
+        row = replace(old, **fields)
+        if "supersedes" in fields and (row.supersedes is None or row.supersedes != old.supersedes):
+            self._unlink(row)
+            if "pinned" not in fields and row.supersedes in self.rows:
+                row.pinned |= self.rows[row.supersedes].pinned
+        try:
+            self._store(row, old, insists="supersedes" in fields)
+        except RefusedError:
+            self.rows = before
+            raise
+
+    def _unlink(self, row):
+        freed = [each for each in self.rows.values() if each.superseded_by == row.id]
+        for each in sorted(freed, key=lambda each: (each.timestamp, each.id)):
+            if each.id != row.supersedes:
+                self.rows[each.id] = replace(self.rows.pop(each.id), superseded_by=None)
 
     def _store(self, row, old, insists):
         rewritten = old is None or old.content != row.content
@@ -82,12 +110,26 @@ class Namespace:
         direct = [row.id for row in self.rows.values() if row.superseded_by == id_]
         return {*direct, *(older for each in direct for older in self.history(each))}
 
+    def with_history(self, ids):
+        return {gone for id_ in self.rows.keys() & ids for gone in (id_, *self.history(id_))}
+
     def delete(self, ids):
-        doomed = {gone for id_ in ids for gone in (id_, *self.history(id_))}
+        doomed = self.with_history(ids)
         self.rows = {id_: row for id_, row in self.rows.items() if id_ not in doomed}
 
     def expire(self, now):
-        self.delete([row.id for row in self.rows.values() if row.expires_at and row.expires_at <= now])
+        """One moment after another. Only the expired go; what they superseded falls to their successors."""
+        for moment in sorted({row.expires_at for row in self.rows.values() if row.expires_at}):
+            if moment > now:
+                return
+            gone = {
+                id_: self.rows.pop(id_) for id_, row in list(self.rows.items()) if row.expires_at == moment
+            }
+            for row in sorted(self.rows.values(), key=lambda row: (row.timestamp, row.id)):
+                while row.superseded_by in gone:
+                    row.superseded_by = gone[row.superseded_by].superseded_by
+                    if row.superseded_by is None:
+                        self.rows[row.id] = self.rows.pop(row.id)
 
     def reorder(self):
         oldest_first = [row for row in self.rows.values() if row.superseded_by is None]

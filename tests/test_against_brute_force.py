@@ -146,14 +146,53 @@ class Histories(RuleBasedStateMachine):
         memory = self.memory(dice)
         fields = self.fields(dice, 0.3)
         fields |= {name: memory[name] for name in dice.choice([(), ("vector",), ("vector", "content")])}
+        fields |= some(dice, 0.1, {"expires_at": [86_400]})
         id_ = memory["id"]
-        self.write(dice, lambda: self.model.patch(id_, fields), "PATCH", f"/memories/{id_}", fields)
+        self.write(
+            dice,
+            lambda: self.model.patch(id_, fields, self.clock.seconds),
+            "PATCH",
+            f"/memories/{id_}",
+            fields,
+        )
+
+    @rule(dice=dice)
+    def supersede_for_a_while(self, dice):
+        memory = self.memory(dice) | {
+            "supersedes": dice.choice([row.id for row in self.model.live()[:3]] or ["m0"]),
+            "expires_at": self.clock.seconds + dice.choice([1, 60, 7200]),
+        }
+        self.post_batch(dice, [memory])
+
+    @rule(dice=dice)
+    def unlink(self, dice):
+        id_ = dice.choice([row.superseded_by for row in self.model.rows.values() if row.superseded_by] or IDS)
+        fields = {"supersedes": dice.choice([None, None, dice.choice(IDS)])}
+        change = lambda: self.model.patch(id_, fields, self.clock.seconds)  # noqa: E731
+        self.write(dice, change, "PATCH", f"/memories/{id_}", fields)
+
+    @rule(dice=dice)
+    def list_while_rows_move(self, dice):
+        expected = [row.id for row in self.model.live()]
+        listed, query = [], {"limit": 8}
+        while query.get("cursor", True):
+            page = self.call(dice, "GET", "/memories", **query)
+            listed += [memory["id"] for memory in page["memories"]]
+            query["cursor"] = page["next_cursor"]
+            if dice.random() < 0.5:
+                self.reorder(dice)
+            elif expected:
+                id_ = dice.choice(expected)
+                fields = {"content": " ".join(dice.choices(WORDS, k=3)), "vector": at_angle(0)}
+                self.model.patch(id_, fields, self.clock.seconds)
+                self.call(dice, "PATCH", f"/memories/{id_}", fields)
+        assert listed == expected
 
     @rule(dice=dice)
     def delete_ids(self, dice):
         chosen = dice.choices(IDS, k=dice.randrange(4))
         answer = self.call(dice, "POST", "/memories/delete", {"ids": chosen})
-        assert answer == {"deleted": len(self.model.rows.keys() & chosen)}
+        assert answer == {"deleted": len(self.model.with_history(chosen))}
         self.model.delete(chosen)
 
     @rule(dice=dice)
@@ -161,9 +200,8 @@ class Histories(RuleBasedStateMachine):
         asked = self.selection(dice, 1)
         chosen = [row.id for row in self.model.rows.values() if selects(asked, row)]
         dry_run = len(chosen) > 6
-        assert self.call(dice, "POST", "/memories/delete", asked | {"dry_run": dry_run})["deleted"] == len(
-            chosen
-        )
+        answer = self.call(dice, "POST", "/memories/delete", asked | {"dry_run": dry_run})
+        assert answer["deleted"] == len(self.model.with_history(chosen))
         self.model.delete([] if dry_run else chosen)
 
     @rule(seconds=st.sampled_from([1, 60, 7200]))

@@ -32,7 +32,7 @@ WAYS = {
 
 def store_secrets(service, clock):
     secrets = [
-        note("first", f"{SECRET} " * 5000, **SECRET_FIELDS),
+        note("first", f"{SECRET} " * 5000, expires_at=clock.seconds + LIFETIME, **SECRET_FIELDS),
         note("latest", SECRET, supersedes="first", expires_at=clock.seconds + LIFETIME, **SECRET_FIELDS),
     ]
     service.load(secrets + [note(f"m{at}", vector=point) for at, point in enumerate(vectors(200))])

@@ -37,7 +37,7 @@ def test_the_largest_limit_over_the_longest_memories_is_allowed():
 def test_too_many_long_rows_are_refused_before_they_are_loaded(service, monkeypatch):
     monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 80_000)
     assert len(service.call("GET", "/memories", limit=80)["memories"]) == 80
-    monkeypatch.delattr(Reader, "rows_and_stamp")
+    monkeypatch.delattr(Reader, "rows_and_token")
     assert "80,000 characters" in service.call("GET", "/memories", limit=81, expect=422)["detail"]
     service.call("POST", "/recall", {"vector": axis(1), "limit": 81}, expect=422)
 
@@ -53,7 +53,7 @@ def test_rows_are_counted_as_bytes_in_flight_before_they_are_loaded(service, mon
     def full(size):
         raise UnavailableError(f"no room for {size}")
 
-    monkeypatch.delattr(Reader, "rows_and_stamp")
+    monkeypatch.delattr(Reader, "rows_and_token")
     before = allowance.hold_bytes.set(full)
     try:
         with pytest.raises(UnavailableError, match="100000"):

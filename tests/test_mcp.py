@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
@@ -190,7 +191,7 @@ async def test_an_edited_or_expired_copy_does_not_count(tools, rest):
     rest.update(first["id"], content="The code is 9999.")
     assert (
         "forgotten"
-        in (await tools("remember", content="The code is 1234.", expires_at="2001-01-01"))["status"]
+        in (await tools("remember", content="The code is 1234.", expires_at=time.time() - 60))["status"]
     )
     assert (await tools("remember", content="The code is 1234."))["status"] == "stored"
     assert await tools.contents() == ["The code is 1234.", "The code is 9999."]

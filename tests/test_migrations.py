@@ -18,6 +18,7 @@ def test_memories_stored_before_timestamps_were_indexed(start):
     before = export(running)
     with running.service.store.write() as writer:
         writer.connection.exec_driver_sql("DROP INDEX memories_by_time")
+        writer.connection.exec_driver_sql("ALTER TABLE commits DROP COLUMN moves")
         writer.connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '0002'")
     running.restart()
     assert export(running) == before

@@ -1,5 +1,6 @@
 """A call that touches few rows reads few, above all while other writers wait."""
 
+import time
 from collections import Counter
 
 import pytest
@@ -82,7 +83,7 @@ def test_a_filtered_delete_sees_what_was_written_during_that_search(service, mon
 
 
 def test_the_start_of_a_long_chain_is_reached_without_walking_it(service, monkeypatch):
-    service.load([*chain(100), note("not yet swept", expires_at=1)])
+    service.load([*chain(100), note("not yet swept", expires_at=time.time() - 1)])
     queries, links = Counter(), Reader.links
 
     def counted(reader, head, key, keys):

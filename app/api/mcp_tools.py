@@ -82,6 +82,8 @@ class Remember(Tool):
         memory = stored.memory
         answer: Json = {"id": memory.id, "status": "stored" if stored.created else "already stored"}
         answer |= {name: value for name in ("pinned", "supersedes") if (value := getattr(memory, name))}
+        if memory.expires_at is not None:
+            answer["expires_at"] = _to_the_second(memory.expires_at)
         if memory.expired(moments.now()):
             answer["status"] = "forgotten at once, because expires_at has passed"
         elif stored.contradicted_by:

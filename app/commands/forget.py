@@ -27,17 +27,20 @@ def run(arguments: argparse.Namespace) -> None:
     if ids == ["-"]:
         ids = [line for line in read_stdin().split("\n") if line.strip()]
     with connected(arguments) as client:
+        missing: set[str] = set()
         if selection:
             count = client.forget_where(dry_run=arguments.dry_run, **selection)
         else:
+            # The count will not tell, since it takes in what each had superseded.
+            missing = set(ids).difference(memory.id for memory in client.get_many(ids))
             count = client.forget(ids, dry_run=arguments.dry_run)
     print(
         "Would forget" if arguments.dry_run else "Forgot",
         f"{count:,}",
         "memory." if count == 1 else "memories.",
     )
-    if count < (asked := len(set(ids))):
+    if missing:
         raise NotFoundError(
-            f"namespace {arguments.namespace or 'default'!r} lacks {asked - count:,} of the {asked:,} given; "
-            "check the ids and --namespace"
+            f"namespace {arguments.namespace or 'default'!r} lacks {len(missing):,} of the "
+            f"{len(set(ids)):,} given; check the ids and --namespace"
         )

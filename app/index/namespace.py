@@ -49,7 +49,7 @@ class NamespaceIndex:
         return _BASE_BYTES + sum(part.nbytes for part in parts)
 
     def apply(self, change: Change) -> bool:
-        """Takes the lock itself. After False or an error the index is of no use, and no stamp matches it."""
+        """Takes the lock itself. After False or an error the index is of no use, and no token matches it."""
         with self.lock.writing():
             self.head = replace(self.head, version=-1, token=-1, last_edit=-1)
             if change.removed:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,18 +10,21 @@ from app.domain import moments
 from app.domain.listed import Mask, Slots
 from app.domain.memory import Placed
 from app.domain.selection import Selection
-from app.errors import InvalidInputError
+from app.index.arrays import locate
 from app.index.filters import selected
 from app.index.namespace import NamespaceIndex
-from app.service.history import histories, lapsed
+from app.service.cursors import Cursor, Moved, stale_cursor
+from app.service.history import histories
 from app.service.parts import Service
-from app.service.revision import not_found
+from app.service.revision import not_found, settle_expiry
+from app.store.reader import Reader
 
 
 @dataclass(slots=True)
 class _Positions:
     by_seq: dict[int, int | None]
-    more: bool = False
+    next_cursor: Cursor | None = None
+    stale: bool = False
 
     def wanted(self) -> list[int]:
         return list(self.by_seq)
@@ -41,12 +45,12 @@ def get_memories(
 ) -> list[Placed]:
     """Those that exist, once each and in this order. A superseded one is among them, with no position."""
 
-    def plan(index: NamespaceIndex, seqs: list[int]) -> _Positions:
+    def plan(index: NamespaceIndex, seqs: list[int] | None) -> _Positions:
         slots = index.rows.slots_of(np.array(seqs, np.int64))
-        return _Positions(dict.fromkeys(seqs) | _positions(index, slots))
+        return _Positions(dict.fromkeys(seqs or ()) | _positions(index, slots))
 
     distinct = list(dict.fromkeys(ids))
-    if (read := service.keeper.read(namespace, plan, ids=distinct)) is None:
+    if (read := service.keeper.read(namespace, plan, look_up=partial(Reader.seqs_of, ids=distinct))) is None:
         return []
     now, positions = moments.now(), read.planned.by_seq
     found = {
@@ -54,19 +58,14 @@ def get_memories(
         for seq, row in read.rows.items()
         if not row.expired(now) and (positions[seq] is not None or row.superseded_by)
     }
-    superseded = [placed.memory for placed in found.values() if placed.memory.superseded_by]
-    if history or superseded:
+    # The index knows nothing of a superseded memory's expiry, which changes its chain.
+    if (history or None in positions.values()) and settle_expiry(service.store, namespace):
+        return get_memories(service, namespace, ids, history=history)
+    if history:
         with service.store.snapshot() as reader:
-            for row in lapsed(reader, read.head, superseded, now):
-                found.pop(row.id, None)
-            if history:
-                for id_, older in histories(reader, read.head, list(found)).items():
-                    found[id_].history = older
+            for id_, older in histories(reader, read.head, list(found)).items():
+                found[id_].history = older
     return [found[id_] for id_ in distinct if id_ in found]
-
-
-def bad_cursor() -> InvalidInputError:
-    return InvalidInputError("cursor: is not one that this call gave; send the last page's next_cursor")
 
 
 def list_memories(
@@ -79,23 +78,38 @@ def list_memories(
     pinned: bool | None = None,
 ) -> tuple[list[Placed], str | None]:
     """Newest first, and the cursor of the next page if there is one."""
-    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
-        raise bad_cursor()
+    start = Cursor.parse(cursor) if cursor else None
 
-    def plan(index: NamespaceIndex, _: list[int]) -> _Positions:
-        rows = index.rows
-        end = int(rows.seq[: rows.count].searchsorted(int(cursor))) if cursor else rows.count
-        allowed = (selected(selection, rows, index.columns) if selection.narrows() else rows.alive)[:end]
+    def plan(index: NamespaceIndex, moved: Moved | None) -> _Positions:
+        rows, head = index.rows, index.head
+        allowed = (selected(selection, rows, index.columns) if selection.narrows() else rows.alive)[
+            : rows.count
+        ]
         if pinned is not None:
-            allowed = allowed & (rows.pinned[:end] == pinned)
-        slots = _last_marked(allowed, limit + 1)
-        return _Positions(_positions(index, slots[:limit]), more=len(slots) > limit)
+            allowed = allowed & (rows.pinned[: rows.count] == pinned)
+        order = rows.seq[: rows.count]
+        slots = _last_marked(allowed[: order.searchsorted(start.before)] if start else allowed, limit + 1)
+        if start and moved:
+            order = order.copy()
+            places, found = locate(order, np.fromiter(moved, np.int64))
+            order[places[found]] = np.fromiter(moved.values(), np.int64)[found]
+            slots = np.concatenate((slots, places[found][allowed[places[found]]]))
+            slots = slots[np.argsort(-order[slots])]
+        page = _Positions(_positions(index, slots[:limit]), stale=moved is None)
+        if len(slots) > limit:
+            began = start or head
+            page.next_cursor = Cursor(began.version, began.token, int(order[slots[limit - 1]]))
+        return page
 
-    read = service.keeper.read(namespace, plan, paths=selection.paths())
+    read = service.keeper.read(
+        namespace, plan, paths=selection.paths(), look_up=start.moved if start else None
+    )
+    if start and (read is None or read.planned.stale):
+        raise stale_cursor()
     if read is None:
         return [], None
     page = [Placed(read.rows[seq], position) for seq, position in read.planned.by_seq.items()]
-    return page, str(page[-1].memory.seq) if read.planned.more else None
+    return page, following.text() if (following := read.planned.next_cursor) else None
 
 
 def _last_marked(mask: Mask, count: int) -> Slots:

@@ -138,8 +138,8 @@ class Caretaker:
             return False
         try:
             saved = self._keeper.snapshots.save(index)
-        except OSError as error:
-            log.warning("could not save a snapshot of namespace #%d: %s", index.head.id, error)
+        except Exception as error:
+            log.warning("could not save a snapshot of namespace #%d: %r", index.head.id, error)
             self._metrics.index_events["snapshot_failure"].inc()
             return False
         self._metrics.index_events["snapshot"].inc(saved)

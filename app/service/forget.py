@@ -1,7 +1,6 @@
 """Deleting memories. Text, metadata and vectors leave the rows at once, with the memory's history."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
 
 from app.domain import moments
 from app.domain.memory import Memory
@@ -11,30 +10,24 @@ from app.errors import InvalidInputError
 from app.index.delta import Change
 from app.index.filters import selected
 from app.index.namespace import matching
-from app.service.history import lapsed, with_history
+from app.service.history import with_history
 from app.service.keeper import Keeper
 from app.service.parts import Service
+from app.service.revision import Revision
 from app.store.reader import Link, Reader
 from app.store.writer import Writer
 
 _EXPIRED_AT_A_TIME = 20_000
 
 
-class _Forgotten(NamedTuple):
-    # The chosen rows that had not expired.
-    found: int
-    # All the rows that went, history included.
-    erased: int
-
-
 def forget_ids(service: Service, namespace: str, ids: Sequence[str], *, dry_run: bool = False) -> int:
-    """How many of them there were."""
+    """How many memories went, with those that they had superseded."""
     distinct = list(set(ids))
-    return _forget(service, namespace, lambda writer, head: writer.links(head, "id", distinct), dry_run).found
+    return _forget(service, namespace, lambda writer, head: writer.links(head, "id", distinct), dry_run)
 
 
 def forget_selected(service: Service, namespace: str, selection: Selection, *, dry_run: bool = False) -> int:
-    """How many memories matched, superseded ones included."""
+    """How many memories went: those that match, superseded or not, and those that they had superseded."""
     if not selection.narrows():
         raise InvalidInputError(
             "filter: has no condition, so it would match everything; add one, or delete the namespace"
@@ -56,7 +49,7 @@ def forget_selected(service: Service, namespace: str, selection: Selection, *, d
             history |= _matching_history(selection, writer.pages_of(head, changed))
         return writer.links(head, "seq", [*_matching_live(keeper, writer, head, selection), *history])
 
-    return _forget(service, namespace, choose, dry_run).found
+    return _forget(service, namespace, choose, dry_run)
 
 
 def _matching_live(keeper: Keeper, writer: Writer, head: Head, selection: Selection) -> list[int]:
@@ -78,26 +71,30 @@ def _changed_since(reader: Reader, old: Head, new: Head) -> list[int] | None:
 
 
 def forget_expired(service: Service, namespace: str) -> None:
-    def choose(writer: Writer, head: Head) -> list[Link]:
-        return writer.links(head, "seq", writer.expired_seqs(head, moments.now(), _EXPIRED_AT_A_TIME))
-
     erased = _EXPIRED_AT_A_TIME
     while erased >= _EXPIRED_AT_A_TIME:
-        erased = _forget(service, namespace, choose).erased
+        with service.store.write() as writer:
+            if (head := writer.lock(namespace)) is None:
+                return
+            revision = Revision(writer, head)
+            erased = revision.erase_expired(_EXPIRED_AT_A_TIME)
+            change = revision.commit()
+        service.keeper.publish(change)
+        service.metrics.rows_deleted.inc(erased)
 
 
 def _forget(
-    service: Service, namespace: str, choose: Callable[[Writer, Head], list[Link]], dry_run: bool = False
-) -> _Forgotten:
+    service: Service, namespace: str, choose: Callable[[Writer, Head], list[Link]], dry_run: bool
+) -> int:
     with service.store.write() as writer:
         head, now = writer.lock(namespace), moments.now()
         if head is None:
-            return _Forgotten(0, 0)
-        chosen = choose(writer, head)
-        count = len(set(chosen).difference(lapsed(writer, head, chosen, now)))
-        if dry_run or not chosen:
-            return _Forgotten(count, 0)
-        erased = with_history(writer, head, chosen)
+            return 0
+        # An expired memory is gone already, and what it superseded is no longer its history.
+        erased = with_history(writer, head, [row for row in choose(writer, head) if not row.expired(now)])
+        count = sum(not row.expired(now) for row in erased)
+        if dry_run or not erased:
+            return count
         seqs = [row.seq for row in erased]
         writer.delete(head, seqs)
         moved = writer.commit(
@@ -105,4 +102,4 @@ def _forget(
         )
     service.keeper.publish(Change(head, moved, removed=seqs))
     service.metrics.rows_deleted.inc(len(seqs))
-    return _Forgotten(count, len(seqs))
+    return count

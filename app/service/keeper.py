@@ -3,7 +3,7 @@
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -21,12 +21,14 @@ from app.metrics import Metrics
 from app.service.gate import one_at_a_time
 from app.service.loading import Loader
 from app.service.residents import Residents
+from app.service.revision import settle_expiry
 from app.service.vectors import require_model
 from app.store.database import Store
-from app.store.reader import Reader, Stamp
+from app.store.reader import Reader
 from app.store.writer import new_token
 
 _LONGEST_WAIT_SECONDS = 60
+_LONGEST_WAIT_FOR_A_PUBLISH = 1.0
 _NO_PATHS: set[str] = set()
 
 
@@ -35,6 +37,7 @@ class Planned(Protocol):
         """The `seq` of each row to load."""
 
 
+L = TypeVar("L")
 P = TypeVar("P", bound=Planned)
 
 
@@ -45,16 +48,17 @@ class Read(Generic[P]):
     rows: dict[int, Memory]
     # By `seq`, of the rows that were only to be named.
     ids: dict[int, str]
-    stamp: Stamp | None
+    # Of the commit at which they were read.
+    token: int | None
 
 
 def _load(reader: Reader, head: Head, planned: P, named: Callable[[P], list[int]]) -> Read[P]:
-    """The stamp is read last, so it vouches for all that was read."""
+    """The token is read last, so it vouches for all that was read."""
     ids = {link.seq: link.id for link in reader.links(head, "seq", named(planned))}
     if len(seqs := planned.wanted()) > FEW_ROWS:
         reserve(reader.text_size(head, seqs))
-    rows, stamp = reader.rows_and_stamp(head, seqs)
-    return Read(planned, head, rows, ids, stamp)
+    rows, token = reader.rows_and_token(head, seqs)
+    return Read(planned, head, rows, ids, token)
 
 
 class Keeper:
@@ -67,7 +71,8 @@ class Keeper:
         # Whoever holds a namespace's turn is the only one who moves its index to another commit.
         self._turns: weakref.WeakValueDictionary[str, threading.Semaphore] = weakref.WeakValueDictionary()
         self._turns_lock = threading.Lock()
-        self._unacknowledged: set[int] = set()
+        # By the token that each write under way will commit with.
+        self._published: dict[int, threading.Event] = {}
         # Namespaces that may need upkeep; the caretaker empties it.
         self.changed: set[str] = set()
         # By the monotonic clock; the upkeep leaves room for whichever is going on.
@@ -76,70 +81,71 @@ class Keeper:
     def read(
         self,
         name: str,
-        plan: Callable[[NamespaceIndex, list[int]], P],
+        plan: Callable[[NamespaceIndex, L | None], P],
         *,
         paths: set[str] = _NO_PATHS,
-        ids: Sequence[str] = (),
+        look_up: Callable[[Reader, Head], L] | None = None,
         named: Callable[[P], list[int]] = lambda _: [],
     ) -> Read[P] | None:
-        """Runs `plan` on the index and the `seq` of each of `ids`, then loads the rows that it wants,
-        and the ids of those that are `named`.
+        """Runs `plan` on the index and on what `look_up` finds in the store, then loads the rows that it
+        wants, and the ids of those that are `named`.
 
         The statement that loads them also says whether the index was current. If it was not, the index
         catches up and the plan runs once more, on one snapshot. None when there is no such namespace.
         """
         index = self.residents.use(name)
-        if index is not None and (read := self._read_if_current(index, plan, paths, ids, named)) is not None:
+        if index is not None and (read := self._read_if_current(index, plan, paths, look_up, named)):
             return read
-        with self.turn(name), self._store.snapshot() as reader:
-            seqs = reader.seqs_of(head, ids) if ids and (head := reader.head(name)) else []
-            with self.caught_up(reader, name, paths) as index:
-                if index is None:
-                    return None
-                planned = plan(index, seqs)
-            return _load(reader, index.head, planned, named)
+        while True:
+            now = moments.now()
+            with self.turn(name), self._store.snapshot() as reader:
+                found = look_up(reader, head) if look_up and (head := reader.head(name)) else None
+                with self.caught_up(reader, name, paths) as index:
+                    if index is None:
+                        return None
+                    planned = plan(index, found) if index.rows.next_expiry > now else None
+                if planned is not None:
+                    return _load(reader, index.head, planned, named)
+            settle_expiry(self._store, name)
 
     def _read_if_current(
         self,
         index: NamespaceIndex,
-        plan: Callable[[NamespaceIndex, list[int]], P],
+        plan: Callable[[NamespaceIndex, L | None], P],
         paths: set[str],
-        ids: Sequence[str],
+        look_up: Callable[[Reader, Head], L] | None,
         named: Callable[[P], list[int]],
     ) -> Read[P] | None:
-        seqs: list[int] = []
-        head = index.head
-        if ids:
+        head, found = index.head, None
+        if look_up:
             with self._store.read() as reader:
-                seqs = reader.seqs_of(head, ids)
+                found = look_up(reader, head)
         with one_at_a_time(), index.lock.reading():
             if (
-                (ids and index.head is not head)
+                (look_up and index.head is not head)
                 or index.lacks(paths)
                 or index.rows.next_expiry <= moments.now()
             ):
                 return None
-            head, planned = index.head, plan(index, seqs)
-        unacknowledged = self._unacknowledged.copy()
+            head, planned = index.head, plan(index, found)
         with self._store.read() as reader:
             read = _load(reader, head, planned, named)
-        return read if read.stamp and self._is_current(head, read.stamp, unacknowledged) else None
-
-    def _is_current(self, head: Head, stamp: Stamp, unacknowledged: set[int]) -> bool:
-        """One batch of new rows that this process has yet to acknowledge need not be seen."""
-        if stamp.version == head.version + 1 and stamp.last_edit == head.last_edit:
-            return stamp.token in unacknowledged
-        return stamp.token == head.token
+        if read.token == head.token:
+            return read
+        # Catching up would analyse the rows that this process is about to publish.
+        if published := self._published.get(read.token or 0):
+            published.wait(_LONGEST_WAIT_FOR_A_PUBLISH)
+        return None
 
     @contextmanager
     def writing(self) -> Iterator[int]:
         """Gives a token to commit under. Leave the block only once the change is published."""
         token, self.last_write = new_token(), time.monotonic()
-        self._unacknowledged.add(token)
+        self._published[token] = threading.Event()
         try:
             yield token
         finally:
-            self._unacknowledged.discard(token)
+            self._published.pop(token).set()
 
     def publish(self, change: Change) -> None:
         """Brings a committed change into the index. If that fails, the next read catches up instead."""
@@ -213,7 +219,8 @@ class Keeper:
                 index = self._loader.load(reader, head)
                 self.residents.admit(index)
                 self.changed.add(name)
-        if index.rows.next_expiry <= (now := moments.now()):
+        # Where an expiry brings another memory back, the index waits for the commit that does both.
+        if index.rows.next_expiry <= (now := moments.now()) and not reader.expired_successors(head, now):
             with index.lock.writing():
                 index.expire(now)
             self.changed.add(name)

@@ -1,6 +1,7 @@
 """Namespaces as a whole: listing, settings, reordering and deleting."""
 
 import base64
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +15,9 @@ from app.errors import NotFoundError
 from app.index.delta import Change
 from app.index.namespace import NamespaceIndex
 from app.index.upkeep import pending
-from app.service.browse import bad_cursor
+from app.service.cursors import bad_cursor
 from app.service.parts import Service
+from app.service.revision import settle_expiry
 from app.store.writer import Writer
 
 
@@ -36,7 +38,7 @@ def no_namespace(name: str) -> NotFoundError:
 
 
 def describe_namespace(service: Service, name: str) -> Summary:
-    def plan(index: NamespaceIndex, _: list[int]) -> Summary:
+    def plan(index: NamespaceIndex, _: None) -> Summary:
         return Summary(
             name, index.rows.live, pending(index, service.caretaker.policy(index)), index.head.settings
         )
@@ -59,6 +61,9 @@ def list_namespaces(
     with service.store.snapshot() as reader:
         heads = reader.heads(access.grants, prefix, after, limit + 1)
         counts = reader.live_rows(heads[:limit], moments.now())
+    expiring = (head.name for head, count in zip(heads, counts, strict=False) if count != head.current_rows)
+    if sum(settle_expiry(service.store, name) for name in expiring):
+        return list_namespaces(service, access, prefix=prefix, cursor=cursor, limit=limit)
     page = []
     for head, count in zip(heads, counts, strict=False):
         index = service.keeper.residents.peek(head.name)
@@ -82,6 +87,7 @@ def change_settings(service: Service, name: str, changes: NamespaceSettings) -> 
 def reorder(service: Service, name: str) -> int:
     """Renumbers positions by timestamp, equal times keeping their order. Says how many rows it moved."""
     keeper = service.keeper
+    settle_expiry(service.store, name)
     keeper.refresh(name)
     with service.store.write() as writer:
         head = writer.lock(name)
@@ -102,7 +108,8 @@ def renumber(writer: Writer, head: Head, seqs: NDArray[np.int64]) -> int:
     moving = seqs[descents[0] + 1 :].tolist() if len(descents) else []
     if moving:
         writer.move_to_end(head, moving)
-        writer.commit(head, moments.now(), appended=len(moving), touched=moving)
+        moves = list(zip(moving, itertools.count(head.last_seq + 1)))
+        writer.commit(head, moments.now(), appended=len(moving), touched=moving, moves=moves)
     return len(moving)
 
 

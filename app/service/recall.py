@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic, perf_counter
 from typing import Any
 
@@ -23,6 +24,7 @@ from app.service.parts import Service
 from app.service.question import Question
 from app.service.search import Hit, Search, Spot, search
 from app.service.vectors import checked_query_vector
+from app.store.reader import Reader
 
 log = logging.getLogger("nearfar.recall")
 
@@ -105,16 +107,17 @@ def _question(service: Service, request: RecallRequest) -> Question:
 def _ask(service: Service, name: str, question: Question, settings: dict[str, Any]) -> _Found:
     request, started, searching = question.request, perf_counter(), 0.0
 
-    def plan(index: NamespaceIndex, excluded: list[int]) -> Search:
+    def plan(index: NamespaceIndex, excluded: list[int] | None) -> Search:
         nonlocal searching
         searching -= perf_counter()
         ranking = _resolve(service.ranking, index.head.settings.overrides() | settings)
-        searched = search(index, question, ranking, excluded, service.settings.full_scan_threshold)
+        searched = search(index, question, ranking, excluded or [], service.settings.full_scan_threshold)
         searching += perf_counter()
         return searched
 
     ids = (request.exclude and request.exclude.ids) or ()
-    read = service.keeper.read(name, plan, paths=request.paths(), ids=ids, named=Search.explained)
+    look_up = partial(Reader.seqs_of, ids=ids) if ids else None
+    read = service.keeper.read(name, plan, paths=request.paths(), look_up=look_up, named=Search.explained)
     service.metrics.stage["search"].observe(searching)
     service.metrics.stage["load"].observe(perf_counter() - started - searching)
     if read is None:

@@ -146,7 +146,7 @@ class _Job:
 
     def _stage(self, writer: Writer, head: Head, rows: list[Memory], embedded: list[Embedded]) -> None:
         """Leaves out what was deleted, rewritten or moved while it was being embedded."""
-        stored, _ = writer.rows_and_stamp(head, [row.seq for row in rows])
+        stored, _ = writer.rows_and_token(head, [row.seq for row in rows])
         unchanged = [
             (row.seq, vectors)
             for row, vectors in zip(rows, embedded, strict=True)

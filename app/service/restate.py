@@ -2,13 +2,16 @@
 
 import hashlib
 import itertools
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from app.domain import moments
 from app.domain.memory import Draft, Memory, Patch
+from app.errors import NotFoundError
 from app.service.parts import Service
 from app.service.remember import patch_memory, remember
+from app.service.revision import settle_expiry
 
 _ID_DIGITS = 16
 _IDS_AT_A_TIME = 8
@@ -27,40 +30,44 @@ def restate(service: Service, namespace: str, content: str, given: dict[str, Any
 
     A copy that was superseded or edited is left as it is, and the text is stored anew beside it.
     """
-    text, given = content.strip(), dict(given)
-    free_id, copies, standing = _look_up(service, namespace, text, given.get("supersedes"))
-    live = next((row for row in copies if row.superseded_by is None), None)
-    if live is not None and given.get("supersedes") == live.id:
+    while True:
+        # Another call may store, or forget, the same text between the look-up and the write.
+        free_id, copies, standing = _look_up(service, namespace, content.strip())
+        if live := next((row for row in copies if row.superseded_by is None), None):
+            with suppress(NotFoundError):
+                return Restated(_amend(service, namespace, live, dict(given)), created=False)
+            continue
+        draft = Draft.model_construct(content=content, id=free_id, **given)
+        placed, created = remember(service, namespace, draft, keep_stored=True)
+        if created:
+            rivals = (row.superseded_by for row in copies if row.superseded_by != draft.supersedes)
+            return Restated(placed.memory, True, next((id_ for id_ in rivals if id_ in standing), None))
+
+
+def _amend(service: Service, namespace: str, live: Memory, given: dict[str, Any]) -> Memory:
+    if given.get("supersedes") == live.id:
         del given["supersedes"]
-    target = given.get("supersedes")
-    # The correction of a lasting fact is a lasting fact.
-    if target in standing and standing[target].pinned:
-        given.setdefault("pinned", True)
-    if live is not None:
-        if given:
-            live = patch_memory(service, namespace, live.id, Patch.model_construct(**given)).memory
-        return Restated(live, created=False)
-    placed, created = remember(
-        service, namespace, Draft.model_construct(content=content, id=free_id, **given)
-    )
-    rivals = (row.superseded_by for row in copies if row.superseded_by != target)
-    return Restated(placed.memory, created, next((id_ for id_ in rivals if id_ in standing), None))
+    if given.get("pinned"):
+        # Whoever pins a fact means it to last.
+        given.setdefault("expires_at", None)
+    if not given:
+        return live
+    return patch_memory(service, namespace, live.id, Patch.model_construct(**given), adds_link=True).memory
 
 
-def _look_up(
-    service: Service, namespace: str, text: str, supersedes: str | None
-) -> tuple[str, list[Memory], dict[str, Memory]]:
-    """An unused id for the text; its copies; and those of their successors and of `supersedes` that are live.
+def _look_up(service: Service, namespace: str, text: str) -> tuple[str, list[Memory], set[str]]:
+    """An unused id for the text; its copies; and the ids of those of their successors that are live.
 
     A text's ids are its hash, then that with -2, -3 and so on, so writers that race choose the same one.
     """
     digest = hashlib.sha256(text.encode()).hexdigest()[:_ID_DIGITS]
     ids = itertools.chain([digest], (f"{digest}-{number}" for number in itertools.count(2)))
+    settle_expiry(service.store, namespace)
     now = moments.now()
     taken: dict[str, Memory] = {}
     with service.store.read() as reader:
         if (head := reader.head(namespace)) is None:
-            return digest, [], {}
+            return digest, [], set()
         tried: list[str] = []
         # Forgetting leaves gaps, so the search goes on until a whole run of ids is unused.
         while True:
@@ -69,7 +76,6 @@ def _look_up(
                 break
             taken |= {row.id: row for row in rows if not row.expired(now)}
         copies = [row for row in taken.values() if row.content.strip() == text]
-        linked = [id_ for id_ in (supersedes, *(row.superseded_by for row in copies)) if id_]
-        rows = reader.whole_by_id(head, linked) if linked else []
-    standing = {row.id: row for row in rows if row.superseded_by is None and not row.expired(now)}
+        later = reader.links(head, "id", [row.superseded_by for row in copies if row.superseded_by])
+    standing = {row.id for row in later if row.superseded_by is None and not row.expired(now)}
     return next(id_ for id_ in tried if id_ not in taken), copies, standing

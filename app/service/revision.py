@@ -1,7 +1,7 @@
 """What writing some memories does to a namespace. It runs while the namespace's row is locked."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from app.domain.memory import Draft, Memory, Patch
 from app.domain.namespace import Head
 from app.errors import ConflictError, InvalidInputError, NotFoundError
 from app.index.delta import Change, prepare
-from app.service.history import lapsed
+from app.store.database import Store
 from app.store.reader import Link
 from app.store.writer import Writer
 
@@ -42,17 +42,72 @@ def not_found(namespace: str, id_: str) -> NotFoundError:
     return NotFoundError(f"id: namespace {quoted(namespace)} has no memory {quoted(id_)}; check both")
 
 
+def settle_expiry(store: Store, namespace: str) -> bool:
+    """Brings back what expired memories had superseded. Says whether there was any; if not, it only reads."""
+    with store.read() as reader:
+        if (head := reader.head(namespace)) is None or not reader.expired_successors(head, moments.now()):
+            return False
+    with store.write() as writer:
+        if (head := writer.lock(namespace)) is not None:
+            Revision(writer, head).commit(for_index=False)
+    return True
+
+
 class Revision:
-    def __init__(self, writer: Writer, head: Head, ids: Iterable[str | None]) -> None:
+    def __init__(self, writer: Writer, head: Head, ids: Iterable[str | None] = ()) -> None:
         """`ids` are all that it will write or supersede."""
         self._writer, self._head, self._now = writer, head, moments.now()
-        rows = writer.whole_by_id(head, [id_ for id_ in set(ids) if id_ is not None])
-        # An expired memory is gone, swept or not: its id starts afresh.
-        self._erased = lapsed(writer, head, rows, self._now)
-        erased_ids = {row.id for row in self._erased}
-        self._stored = {row.id: row for row in rows if row.id not in erased_ids}
-        self._current = dict(self._stored)
         self._last_seq = head.last_seq
+        self._erased: dict[str, Link | Memory] = {}
+        self._stored: dict[str, Memory] = {}
+        self._current: dict[str, Memory] = {}
+        self._load(ids)
+        self._pass_over(writer.expired_successors(head, self._now))
+
+    def _load(self, ids: Iterable[str | None]) -> None:
+        wanted = {id_ for id_ in ids if id_ is not None} - self._current.keys() - self._erased.keys()
+        for row in self._writer.whole_by_id(self._head, list(wanted)) if wanted else ():
+            if row.expired(self._now):
+                # It is gone, swept or not: its id starts afresh.
+                self._erased[row.id] = row
+            else:
+                self._stored[row.id] = self._current[row.id] = row
+
+    def _predecessors(self, ids: Collection[str]) -> list[Memory]:
+        self._load(row.id for row in self._writer.links(self._head, "superseded_by", list(ids)))
+        return [row for row in self._current.values() if row.superseded_by in ids]
+
+    def _pass_over(self, expired_successors: list[Link]) -> None:
+        """Expiry takes only that memory. What it superseded falls to its successor, or is live again."""
+        expired = {row.id: row for row in expired_successors}
+        self._erased |= expired
+        freed = []
+        for row in self._predecessors(expired):
+            successor, since = row.superseded_by, moments.EARLIEST
+            while successor in expired:
+                link = expired[successor]
+                successor, since = link.superseded_by, max(since, link.expires_at or 0)
+            if successor is None:
+                freed.append((since, row.timestamp, row.id))
+            else:
+                self._current[row.id] = replace(row, superseded_by=successor)
+        # In the order in which it happened, however late it is noticed.
+        for *_, id_ in sorted(freed):
+            self._revive(self._current[id_])
+
+    def _unlink(self, id_: str, sparing: str | None) -> None:
+        for row in sorted(self._predecessors({id_}), key=lambda row: (row.timestamp, row.id)):
+            if row.id != sparing:
+                self._revive(row)
+
+    def _revive(self, row: Memory) -> None:
+        """As the newest, because an index cannot take a row in among its others."""
+        self._current[row.id] = replace(row, seq=self._next_seq(), superseded_by=None)
+
+    def erase_expired(self, most: int) -> int:
+        seqs = self._writer.expired_seqs(self._head, self._now, most)
+        self._erased |= {row.id: row for row in self._writer.links(self._head, "seq", seqs)}
+        return len(seqs)
 
     def is_new(self, id_: str) -> bool:
         return id_ not in self._stored
@@ -79,6 +134,8 @@ class Revision:
         old = self._current.get(id_)
         if old is not None and incoming.keep_stored:
             return old
+        if old is not None and old.supersedes not in (None, draft.supersedes):
+            self._unlink(id_, sparing=draft.supersedes)
         kept = old if old is not None and old.content == draft.content else None
         memory = Memory(
             kept.seq if kept else self._next_seq(),
@@ -89,7 +146,7 @@ class Revision:
             draft.conversation,
             draft.speaker,
             draft.kind or "memory",
-            bool(draft.pinned),
+            self._inherits_pin(draft.supersedes, old) if draft.pinned is None else draft.pinned,
             draft.supersedes,
             kept.superseded_by if kept else None,
             draft.expires_at,
@@ -105,7 +162,14 @@ class Revision:
         memory.superseded_by = memory.superseded_by or incoming.superseded_by
         return memory
 
-    def patch(self, id_: str, patch: Patch, embedded: Embedded | None) -> Memory:
+    def _inherits_pin(self, target_id: str | None, old: Memory | None) -> bool:
+        """The correction of a lasting fact is a lasting fact, also on a retry after that fact has gone."""
+        if target := self._current.get(target_id or ""):
+            return target.pinned
+        return target_id is not None and old is not None and old.supersedes == target_id and old.pinned
+
+    def patch(self, id_: str, patch: Patch, embedded: Embedded | None, *, adds_link: bool = False) -> Memory:
+        """With `adds_link`, what it already superseded stays so when it names another."""
         old = self._current.get(id_)
         if old is None:
             raise not_found(self._head.name, id_)
@@ -113,6 +177,11 @@ class Revision:
         reset = _RESET | {"timestamp": self._now}
         nulls: dict[str, Any] = {name: reset.get(name) for name, value in given.items() if value is None}
         memory = replace(old, **(given | nulls))
+        if "supersedes" in given and (memory.supersedes is None or memory.supersedes != old.supersedes):
+            if not adds_link:
+                self._unlink(id_, sparing=memory.supersedes)
+            if "pinned" not in given:
+                memory.pinned |= self._inherits_pin(memory.supersedes, old)
         rewritten = memory.content != old.content
         if rewritten:
             memory.seq, memory.superseded_by = self._next_seq(), None
@@ -125,13 +194,13 @@ class Revision:
         self._link(memory, old, "supersedes", insists="supersedes" in given)
         return memory
 
-    def commit(self, token: int, *, for_index: bool = True) -> Change:
+    def commit(self, token: int | None = None, *, for_index: bool = True) -> Change:
         """A revision that changes nothing leaves the head where it is."""
         head, stored = self._head, self._stored
         changed = [row for row in self._current.values() if not _same(row, stored.get(row.id))]
         changed.sort(key=lambda row: row.seq)
         replaced: list[Link | Memory] = [
-            *self._erased,
+            *self._erased.values(),
             *(stored[row.id] for row in changed if row.id in stored),
         ]
         if not changed and not replaced:
@@ -145,6 +214,9 @@ class Revision:
             token=token,
             appended=self._last_seq - head.last_seq,
             touched=touched,
+            moves=[
+                (old.seq, row.seq) for row in changed if (old := stored.get(row.id)) and old.seq != row.seq
+            ],
             gained_rows=sum(not row.superseded_by for row in changed)
             - sum(not row.superseded_by for row in replaced),
         )

@@ -47,7 +47,9 @@ class Scribe:
             change = revision.commit(token, for_index=self.for_index)
             return Written(change, memories, [revision.is_new(row.id) for row in memories])
 
-    def patch(self, namespace: str, id_: str, patch: Patch, token: int) -> Written:
+    def patch(
+        self, namespace: str, id_: str, patch: Patch, token: int, *, adds_link: bool = False
+    ) -> Written:
         content = patch.content
         if content is None and patch.vector is None and "vector" in patch.model_fields_set:
             if not (stored := self._stored(namespace, [id_])):
@@ -64,7 +66,7 @@ class Scribe:
                 raise not_found(namespace, id_)
             require_model(head.model, self.model)
             revision = Revision(writer, head, (id_, patch.supersedes))
-            memory = revision.patch(id_, patch, embedded)
+            memory = revision.patch(id_, patch, embedded, adds_link=adds_link)
             if content is not None and memory.content != content:
                 raise ConflictError("vector: the content changed while it was being embedded; try again")
             return Written(revision.commit(token), [memory], [False])

@@ -1,40 +1,45 @@
 """The background thread that makes forgetting final: in the database, in memory and in snapshots."""
 
-import logging
 import threading
 import time
 from dataclasses import replace
 
 from app.domain import moments
 from app.domain.namespace import Head
-from app.errors import NearfarError
 from app.index.snapshots import Manifest
 from app.index.upkeep import erasure_due
+from app.service.background import surviving
 from app.service.forget import forget_expired
 from app.service.parts import Service
-
-log = logging.getLogger("nearfar.upkeep")
 
 # An index or snapshot that is further behind than this is rebuilt instead of caught up.
 COMMITS_KEPT = 30 * moments.DAY
 
 
 def sweep(service: Service) -> None:
-    now = moments.now()
+    """A step or a namespace that fails holds up no other."""
+    for step in (_sweep_expired, _sweep_store, _sweep_snapshots, _sweep_indexes):
+        with surviving("the sweep"):
+            step(service)
+
+
+def _sweep_expired(service: Service) -> None:
     with service.store.read() as reader:
-        names = reader.namespaces_with_expired_rows(now)
+        names = reader.namespaces_with_expired_rows(moments.now())
     for name in names:
-        forget_expired(service, name)
+        with surviving("erasing a namespace's expired memories"):
+            forget_expired(service, name)
+
+
+def _sweep_store(service: Service) -> None:
     with service.store.write() as writer:
-        writer.forget_commits(before=now - COMMITS_KEPT)
+        writer.forget_commits(before=moments.now() - COMMITS_KEPT)
     service.store.erase_leftovers()
-    _sweep_snapshots(service)
-    _sweep_indexes(service, now)
 
 
-def _sweep_indexes(service: Service, now: int) -> None:
+def _sweep_indexes(service: Service) -> None:
     """Another replica may have deleted what an idle index here still holds."""
-    keeper = service.keeper
+    keeper, now = service.keeper, moments.now()
     names = [index.head.name for index in keeper.residents.all()]
     with service.store.read() as reader:
         tokens = reader.tokens(names)
@@ -42,7 +47,8 @@ def _sweep_indexes(service: Service, now: int) -> None:
         if (index := keeper.residents.peek(name)) is None:
             continue
         if tokens.get(name) != index.head.token or index.rows.next_expiry <= now:
-            keeper.refresh(name)
+            with surviving("catching an idle index up"):
+                keeper.refresh(name)
         if erasure_due(index, service.caretaker.policy(index)):
             keeper.changed.add(name)
 
@@ -80,12 +86,6 @@ def keep_sweeping(service: Service, stopping: threading.Event) -> None:
     due = time.monotonic() + period
     while not stopping.wait(min(period, 1.0)):
         service.bulk.stop(only_if_idle=True)
-        if time.monotonic() < due:
-            continue
-        try:
+        if time.monotonic() >= due:
             sweep(service)
-        except (NearfarError, OSError) as error:
-            log.warning("the sweep will be tried again: %s", error)
-        except Exception:
-            log.exception("the sweep failed")
-        due = time.monotonic() + period
+            due = time.monotonic() + period

@@ -36,6 +36,7 @@ class Store:
     def migrate(self) -> None:
         try:
             with (
+                self._dialect.write_turn(),
                 self._dialect.engine.connect() as connection,
                 _transaction(connection, self._dialect.begin_write),
             ):
@@ -81,7 +82,7 @@ class Store:
             yield Writer(connection, self._dialect, self._statements)
 
     def erase_leftovers(self) -> None:
-        with self.read() as reader:
+        with self._dialect.write_turn(), self.read() as reader:
             self._dialect.erase_leftovers(reader.connection)
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from app.domain.access import Grant
 from app.domain.embedded import ModelIdentity
@@ -19,19 +20,14 @@ from app.store.tables import embedding_model, memories, namespaces
 _PAGE_BYTES = 8 * 2**20
 
 
-class Stamp(NamedTuple):
-    """Where a namespace's history stood when some rows were read."""
-
-    version: int
-    token: int
-    last_edit: int
-
-
 class Link(NamedTuple):
     seq: int
     id: str
     superseded_by: str | None
     expires_at: int | None
+
+    def expired(self, now: int) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
 
 
 class Reader:
@@ -62,11 +58,10 @@ class Reader:
         query = sa.select(namespaces).where(name > after, _starts(prefix), sa.or_(sa.false(), *granted))
         return [to_head(row) for row in self.connection.execute(query.order_by(name).limit(limit))]
 
-    def rows_and_stamp(self, head: Head, seqs: Sequence[int]) -> tuple[dict[int, Memory], Stamp | None]:
-        """One statement, so the stamp is true of the rows. There is none when the namespace is gone."""
-        rows = self._keyed(self._sql.rows_and_head, head, seqs)
-        found = {row[3]: Memory(*row[3:]) for row in rows if row[3] is not None}
-        return found, Stamp(*rows[0][:3]) if rows else None
+    def rows_and_token(self, head: Head, seqs: Sequence[int]) -> tuple[dict[int, Memory], int | None]:
+        """One statement, so the token is that of the rows' commit; None when the namespace is gone."""
+        rows = self._keyed(self._sql.rows_and_token, head, seqs)
+        return {row[1]: Memory(*row[1:]) for row in rows if row[1] is not None}, rows[0][0] if rows else None
 
     def text_size(self, head: Head, seqs: Sequence[int]) -> int:
         """The characters of content and metadata in these rows, without loading them."""
@@ -114,7 +109,7 @@ class Reader:
         superseded = sa.and_(IN_NAMESPACE, memories.c.superseded_by.is_not(None))
         query = sa.select(memories.c.seq, memories.c.size).where(superseded)
         for page in _cut_to_size(self.connection.execute(query, {"namespace": head.id}).all()):
-            yield list(self.rows_and_stamp(head, page)[0].values())
+            yield list(self.rows_and_token(head, page)[0].values())
 
     def touched_between(self, old: Head, new: Head) -> list[int] | None:
         """The rows of `old` edited or removed since; None when `new` does not provably descend from it."""
@@ -124,6 +119,16 @@ class Reader:
             return None
         touched = np.unique(np.frombuffer(b"".join(commit[2] for commit in log), "<i8"))
         return touched[touched <= old.last_seq].tolist()  # type: ignore[no-any-return]
+
+    def moves_since(self, version: int, token: int, head: Head) -> list[NDArray[np.int64]] | None:
+        """Each commit's pairs of old and new `seq`; None when `head` does not provably descend from it."""
+        if token == head.token:
+            return []
+        parameters = {"namespace": head.id, "first": version + 1, "last": head.version}
+        log = self.connection.execute(self._sql.moves_between, parameters).all()
+        if not log or log[0][0] != token:
+            return None
+        return [np.frombuffer(moves, "<i8").reshape(-1, 2) for _, moves in log if moves]
 
     def live_rows(self, heads: Sequence[Head], now: int) -> list[int]:
         query = (
@@ -142,6 +147,11 @@ class Reader:
     def expired_seqs(self, head: Head, now: int, most: int) -> list[int]:
         query = sa.select(memories.c.seq).where(IN_NAMESPACE, memories.c.expires_at <= now).limit(most)
         return list(self.connection.scalars(query, {"namespace": head.id}))
+
+    def expired_successors(self, head: Head, now: int) -> list[Link]:
+        """The expired rows that still hold another superseded."""
+        found = self.connection.execute(self._sql.expired_successors, {"namespace": head.id, "now": now})
+        return [Link(*row) for row in found]
 
     def _keyed(self, query: sa.Select[Any], head: Head, keys: Keys) -> Rows:
         return self._dialect.fetch_keyed(self.connection, query, head.id, keys)

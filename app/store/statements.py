@@ -34,10 +34,18 @@ class Statements:
             .where(commits.c.namespace_id == NAMESPACE, commits.c.version > sa.bindparam("after"))
             .order_by(commits.c.version)
         )
+        # The first commit comes too, to show that the log reaches back that far.
+        self.moves_between = (
+            sa.select(commits.c.parent_token, commits.c.moves)
+            .where(commits.c.namespace_id == NAMESPACE)
+            .where(commits.c.version.between(sa.bindparam("first"), sa.bindparam("last")))
+            .where(sa.or_(commits.c.version == sa.bindparam("first"), commits.c.moves.is_not(None)))
+            .order_by(commits.c.version)
+        )
 
         found = keyed("seq", *FIELDS)
-        self.rows_and_head = (
-            sa.select(namespaces.c.version, namespaces.c.token, namespaces.c.last_edit, found)
+        self.rows_and_token = (
+            sa.select(namespaces.c.token, found)
             .select_from(namespaces.outerjoin(found, sa.true()))
             .where(namespaces.c.id == NAMESPACE)
         )
@@ -52,6 +60,17 @@ class Statements:
         self.predecessors = sa.select(keyed("superseded_by", *FIELDS))
         links = (memories.c.seq, memories.c.id, memories.c.superseded_by, memories.c.expires_at)
         self.links = {key: sa.select(keyed(key, *links)) for key in ("seq", "id", "superseded_by")}
+        older = memories.alias("older")
+        predecessor = (
+            sa.select(older.c.superseded_by)
+            .where(older.c.namespace_id == NAMESPACE, older.c.superseded_by == memories.c.id)
+            .limit(sa.literal_column("1"))
+        )
+        self.expired_successors = sa.select(*links).where(
+            IN_NAMESPACE,
+            memories.c.expires_at <= sa.bindparam("now"),
+            predecessor.scalar_subquery().is_not(None),
+        )
 
         self.page_sizes = (
             sa.select(memories.c.seq, memories.c.size)

@@ -116,6 +116,8 @@ commits = Table(
     # Little-endian int64: the `seq` of each row edited or removed. For a deleted row this is its tombstone.
     Column("touched", LargeBinary, nullable=False),
     Column("committed_at", BigInteger, nullable=False),
+    # Little-endian int64 pairs: the old and new `seq` of each row that moved. Null when none did.
+    Column("moves", LargeBinary),
     Index("commits_by_time", "committed_at"),
 )
 

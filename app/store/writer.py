@@ -94,10 +94,14 @@ class Writer(Reader):
         token: int | None = None,
         appended: int = 0,
         touched: Sequence[int] = (),
+        moves: Sequence[tuple[int, int]] = (),
         gained_rows: int = 0,
         settings: NamespaceSettings | None = None,
     ) -> Head:
-        """Moves the head. `appended` sequence numbers were taken; `touched` rows were edited or removed."""
+        """Moves the head. `appended` sequence numbers were taken; `touched` rows were edited or removed.
+
+        Of those, `moves` pairs the old and new `seq` of each that is only elsewhere now.
+        """
         version = parent.version + 1
         moved = {
             "version": version,
@@ -110,8 +114,11 @@ class Writer(Reader):
         stored = {"namespace": parent.id, "settings": settings.model_dump_json(exclude_none=True), **moved}
         self.connection.execute(self._sql.move_head, stored)
         entry = {"namespace_id": parent.id, "version": version, "parent_token": parent.token}
-        packed = np.array(touched, "<i8").tobytes()
-        self.connection.execute(self._sql.log_commit, entry | {"touched": packed, "committed_at": now})
+        rows = {
+            "touched": np.array(touched, "<i8").tobytes(),
+            "moves": np.array(moves, "<i8").tobytes() or None,
+        }
+        self.connection.execute(self._sql.log_commit, {**entry, **rows, "committed_at": now})
         return replace(parent, settings=settings, **moved)  # type: ignore[arg-type]
 
     def drop_namespace(self, head: Head) -> None:

@@ -151,7 +151,7 @@ class Calls:
     async def forget(
         self, ids: str | Iterable[str], *, namespace: str | None = None, dry_run: bool = False
     ) -> int:
-        """Erases one id or many, with what they superseded. Gives how many there were."""
+        """Erases one id or many, with what they superseded. Gives how many went in all."""
         count = 0
         for some in distinct_groups(ids, _IDS_A_DELETE):
             call = self._post("/memories/delete", namespace, {"ids": some, "dry_run": dry_run})
@@ -161,7 +161,7 @@ class Calls:
     async def forget_where(
         self, *, namespace: str | None = None, dry_run: bool = False, **selection: Unpack[options.Selection]
     ) -> int:
-        """Erases all that match. Gives how many there were."""
+        """Erases all that match, with what they superseded. Gives how many went in all."""
         if unset := [name for name, value in selection.items() if value is None]:
             raise InvalidInputError(f"{unset[0]}: is None, which would widen the delete; leave it out")
         call = self._post("/memories/delete", namespace, {**selection, "dry_run": dry_run}, patience=_BULK)

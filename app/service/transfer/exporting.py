@@ -12,8 +12,8 @@ from app.domain.access import FULL_ACCESS
 from app.domain.memory import Memory
 from app.domain.namespace import Head
 from app.errors import NotFoundError
-from app.service.history import with_history
 from app.service.namespaces import no_namespace
+from app.service.revision import settle_expiry
 from app.service.scribe import Scribe
 from app.store.database import Store
 from app.store.reader import Reader
@@ -33,9 +33,13 @@ def unwatched(done: int, total: int) -> None:
 
 def export(store: Store, namespace: str | None, out: BinaryIO, progress: Progress = unwatched) -> int:
     """One namespace, or all, as of one moment and oldest first. Says how many memories it wrote."""
+    now = moments.now()
+    with store.read() as reader:
+        expiring = [namespace] if namespace else reader.namespaces_with_expired_rows(now)
+    for name in expiring:
+        settle_expiry(store, name)
     with store.snapshot() as reader:
-        model, now = reader.model(), moments.now()
-        if model is None:
+        if (model := reader.model()) is None:
             raise NotFoundError(
                 f"{store.location} has never been used; check NEARFAR_DATABASE_URL and NEARFAR_DATA_DIR"
             )
@@ -45,10 +49,8 @@ def export(store: Store, namespace: str | None, out: BinaryIO, progress: Progres
         for head in _heads(reader, namespace):
             settings = head.settings.model_dump(exclude_none=True)
             out.write(_line({MARK: "namespace", "name": head.name, "settings": settings}))
-            expired = reader.links(head, "seq", reader.expired_seqs(head, now, head.last_seq))
-            gone = {row.seq for row in with_history(reader, head, expired)}
             for page in reader.pages(head):
-                rows = [row for row in page if row.seq not in gone]
+                rows = [row for row in page if not row.expired(now)]
                 out.writelines(_line(_record(head.name, row)) for row in rows)
                 written += len(rows)
                 current += sum(row.superseded_by is None for row in page)

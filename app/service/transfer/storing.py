@@ -10,8 +10,7 @@ from app.domain.fields import EMPTY_OBJECT
 from app.domain.memory import Memory
 from app.domain.namespace import NamespaceSettings
 from app.index.delta import Change
-from app.service.history import lapsed
-from app.service.revision import Incoming
+from app.service.revision import Incoming, settle_expiry
 from app.service.scribe import Scribe
 from app.service.transfer.options import ImportOptions
 from app.service.transfer.placing import Landed
@@ -48,11 +47,10 @@ def store_batch(batch: Batch, options: ImportOptions, token: int, scribe: Scribe
     read, now = list(batch.read()), moments.now()
     ids = [incoming.draft.id or "" for incoming, _ in read]
     rows: dict[str, Memory] = {}
+    settle_expiry(scribe.store, batch.namespace)
     with scribe.store.read() as reader:
         if head := reader.head(batch.namespace):
-            stored = reader.whole_by_id(head, ids)
-            gone = {row.id for row in lapsed(reader, head, stored, now)}
-            rows = {row.id: row for row in stored if row.id not in gone}
+            rows = {row.id: row for row in reader.whole_by_id(head, ids) if not row.expired(now)}
 
     outcome, writing = Stored(), []
     for id_, (incoming, dated) in zip(ids, read, strict=True):
@@ -87,7 +85,8 @@ def _matches(row: Memory, incoming: Incoming, dated: bool) -> bool:
         (row.content, row.conversation, row.speaker) == (draft.content, draft.conversation, draft.speaker)
         and row.kind == (draft.kind or "memory")
         and _same_json(row.metadata, draft.metadata or EMPTY_OBJECT)
-        and (row.pinned, row.supersedes) == (bool(draft.pinned), draft.supersedes)
+        and row.supersedes == draft.supersedes
+        and (row.pinned == bool(draft.pinned) or (draft.pinned is None and draft.supersedes is not None))
         and (row.timestamp == draft.timestamp or not dated)
         and (row.expires_at == draft.expires_at or (row.default_expiry and draft.expires_at is None))
         and (row.superseded_by == incoming.superseded_by or not incoming.restored)

@@ -21,7 +21,7 @@ class Dialect(Protocol):
     begin_write: str
 
     def write_turn(self) -> AbstractContextManager[object]:
-        """Held around a write transaction."""
+        """Held around a write transaction, and around `erase_leftovers`."""
 
     def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
         """Clears a cause that would not pass by itself."""

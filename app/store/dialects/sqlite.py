@@ -9,11 +9,13 @@ from typing import Any
 
 import orjson
 import sqlalchemy as sa
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from sqlalchemy.dialects import sqlite
 
 from app.errors import ConfigurationError, StoreUnavailableError
 from app.store.dialects.base import Keys, Rows, create_engine, insert_each
+
+_BUSY = "the database is busy with another write; try again"
 
 
 class SQLite:
@@ -24,6 +26,7 @@ class SQLite:
         self._path = path
         self._timeout = timeout
         self._writer = threading.Lock()
+        self._writing_process = FileLock(path.with_suffix(".write-lock"), timeout, poll_interval=0.002)
         self.location = f"SQLite file {path}"
         self.engine = create_engine("sqlite+pysqlite", self._connect, timeout)
         self._create()
@@ -56,11 +59,18 @@ class SQLite:
 
     @contextmanager
     def write_turn(self) -> Iterator[None]:
-        """Queues this process's writers, which SQLite's own polling would let starve."""
+        """Queues this process's writers, which SQLite's own polling would let starve, and then all processes.
+
+        Before 3.51.3, SQLite can lose a commit that races a checkpoint (sqlite.org/wal.html, "The WAL-Reset
+        Bug"). Any commit may end in a checkpoint, after SQLite has released its own lock.
+        """
         if not self._writer.acquire(timeout=self._timeout):
-            raise StoreUnavailableError("the database is busy with another write; try again")
+            raise StoreUnavailableError(_BUSY)
         try:
-            yield
+            with self._writing_process:
+                yield
+        except Timeout:
+            raise StoreUnavailableError(_BUSY) from None
         finally:
             self._writer.release()
 
