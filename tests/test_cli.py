@@ -71,7 +71,9 @@ def contents(client):
 
 
 def test_remember_recall_and_forget(nearfar, client, name):
-    dog = nearfar("remember", "--pin", "--timestamp", "2026-03-01", "My", "dog is Biscuit.").out.strip()
+    dog = nearfar(
+        "remember", "--pin", "--timestamp", "2026-03-01T11:00Z", "My", "dog is Biscuit."
+    ).out.strip()
     nearfar("remember", "The invoice is due.", "--id", "tax", "--metadata", '{"topic": "tax"}')
     heading, best, _ = nearfar("recall", "what is my dog called?").out.splitlines()
     assert heading.split() == ["SCORE", "VOTES", "POSITION", "DATE", "ID", "CONTENT"]
@@ -81,6 +83,33 @@ def test_remember_recall_and_forget(nearfar, client, name):
     assert nearfar("forget", "--filter", '{"topic": "tax"}', "--dry-run").out == "Would forget 1 memory.\n"
     assert nearfar("forget", dog) == Ran(0, "Forgot 1 memory.\n", "")
     assert contents(client) == ["The invoice is due."]
+
+
+@pytest.mark.parametrize(
+    ("machine", "namespace", "options"),
+    [
+        ("America/Los_Angeles", None, []),
+        ("XST8", None, []),
+        ("Asia/Tokyo", "America/Los_Angeles", []),
+        ("Asia/Tokyo", "Asia/Tokyo", ["--timezone", "America/Los_Angeles"]),
+    ],
+)
+def test_days_are_the_users(nearfar, client, name, machine, namespace, options):
+    def run(command, *arguments):
+        line = [NEARFAR, command, "-n", name, *options, *arguments]
+        return subprocess.check_output(line, env=os.environ | {"TZ": machine}, text=True)
+
+    client.update_namespace(timezone=namespace)
+    client.remember("Standup.", id="late", timestamp="2026-01-10T23:00-08:00")
+    client.remember("Standup before.", timestamp="2026-01-09T23:00-08:00")
+    day = ["--since", "2026-01-10", "--until", "2026-01-10"]
+    _, row, *explained = run("recall", "standup yesterday", "--as-of", "2026-01-11", "--explain", *day).split(
+        "\n"
+    )
+    assert row.split()[3:5] == ["2026-01-10", "late"]
+    assert "'since': '2026-01-10T08:00:00Z'" in "".join(explained)
+    assert run("forget", *day) == "Forgot 1 memory.\n"
+    assert contents(client) == ["Standup before."]
 
 
 def test_json_is_the_apis_own(nearfar, client, name):
@@ -139,6 +168,10 @@ def test_a_piped_file_reads_the_same_however_it_was_saved(nearfar, client, saved
         (["forget", "a", "--kind", "memory"], b"", 2, "give either ids"),
         (["forget", "--filter", "{}"], b"", 1, "at least one condition"),
         (["forget", "--conversation", ""], b"", 1, "conversation: "),
+        (["forget", "--kind", "memory", "--filter", "{}"], b"", 1, "filter: "),
+        (["forget", "--kind", "memory", "--since", ""], b"", 1, "since: "),
+        (["forget", "--kind", "memory", "-n", ""], b"", 1, "namespace: "),
+        (["forget", "--until", "2999-01-01", "--timezone", ""], b"", 1, "timezone: "),
         (["forget", "absent"], b"", 1, "check the ids and --namespace"),
         (["export", "-n", "caf\udce9"], b"", 2, "is not UTF-8 text"),
         (["eval", "-n", "caf\udce9", "questions.jsonl"], b"", 2, "is not UTF-8 text"),

@@ -204,6 +204,8 @@ def test_names_of_any_characters_reach_their_own_namespace(client):
         (lambda client: client.remember("x", vector=[1e300] * 16), "vector"),
         (lambda client: client.remember_many("one text"), "memories"),
         (lambda client: client.forget_where(kind="memory", conversation=None), "conversation"),
+        (lambda client: client.forget_where(kind="memory", filter={}), "filter"),
+        (lambda client: client.forget(None), "ids"),
     ],
 )
 def test_a_bad_argument_is_named(client, call, field):

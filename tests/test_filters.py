@@ -1,6 +1,7 @@
 """The filter language, with one meaning in a recall, a listing and a delete."""
 
 import json
+from datetime import datetime
 
 import pytest
 
@@ -119,8 +120,75 @@ def test_request_fields_filter_too(start):
     assert selected(service, kind="episode") == {"c"}
     assert selected(service, since=0, until=1701010100) == {"a"}
     assert selected(service, until="2023-11-26") == {"a", "b"}
-    assert selected(service, since="2023-11-27", filter={}) == {"c"}
+    assert selected(service, since="2023-11-27") == {"c"}
     assert selected(service, since="2023-11-27", until="2023-11-26") == set()
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [
+        *({name: None} for name in ("conversation", "kind", "since", "until", "filter", "ids", "timezone")),
+        *({name: ""} for name in ("conversation", "kind", "since", "until", "namespace")),
+        {"namespace": None},
+        {"dry_run": None},
+        {"filter": {}},
+        {"filter": {"n": {"$contains": ""}}},
+        {"filter": {"n": {"$gte": ""}}},
+        {"filter": {"$or": [{"n": 1}, {"$not": {"n": {"$lt": ""}}}]}},
+    ],
+    ids=json.dumps,
+)
+def test_a_delete_never_drops_a_null_or_empty_condition(loaded, gap):
+    loaded.load([note("kept", speaker="u", metadata={"n": "text"})], namespace="gaps")
+    refusal = loaded.call("POST", "/memories/delete", {"namespace": "gaps", "speaker": "u"} | gap, expect=422)
+    assert refusal["detail"].startswith(*gap)
+    assert len(loaded.listed(namespace="gaps")) == 1
+
+
+@pytest.mark.parametrize("field", ["namespace", "namespaces"])
+def test_a_null_namespace_is_not_the_default_one(loaded, field):
+    refusal = loaded.call("POST", "/recall", {"vector": axis(1), field: None}, expect=422)
+    assert f"{field} is null" in refusal["detail"]
+
+
+@pytest.mark.parametrize(
+    ("zone", "day", "first", "last"),
+    [
+        ("America/Los_Angeles", "2026-01-10", "2026-01-10T08:00Z", "2026-01-11T08:00Z"),
+        ("Asia/Kolkata", "20260110", "2026-01-09T18:30Z", "2026-01-10T18:30Z"),
+        # The clocks change: by day, back over midnight, and forward over it.
+        ("America/Los_Angeles", "2026-03-08", "2026-03-08T08:00Z", "2026-03-09T07:00Z"),
+        ("America/Santiago", "2024-04-06", "2024-04-06T03:00Z", "2024-04-07T04:00Z"),
+        ("America/Santiago", "2024-09-08", "2024-09-08T04:00Z", "2024-09-09T03:00Z"),
+    ],
+)
+def test_a_bare_date_is_the_users_day(start_embedded, zone, day, first, last):
+    service = start_embedded(**OWN_VECTORS)
+    start, end = (datetime.fromisoformat(edge).timestamp() for edge in (first, last))
+    times = {"before": start - 0.001, "first": start, "last": end - 0.001, "after": end}
+    service.load([note(id_, timestamp=time) for id_, time in times.items()])
+    assert selected(service, since=day, until=day, timezone=zone) == {"first", "last"}
+    service.call("PATCH", "/namespaces/default", {"settings": {"timezone": zone}})
+    assert selected(service, since=day, until=day) == {"first", "last"}
+    assert selected(service, since="0001-01-01", until="9999-12-31") == set(times)
+    service.load([note(f"{id_}+", supersedes=id_, timestamp=0) for id_ in times])
+    assert service.call("POST", "/memories/delete", {"since": day, "until": day})["deleted"] == 2
+
+
+def test_each_namespace_has_its_own_day_unless_the_call_names_a_zone(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    zones = {"default": "Asia/Tokyo", "west": "America/Los_Angeles"}
+    for name, zone in zones.items():
+        service.call("PATCH", f"/namespaces/{name}", {"settings": {"timezone": zone}})
+        service.load([note(name, timestamp="2026-01-10T20:00")], namespace=name)
+    both = {"vector": axis(1), "namespaces": list(zones), "since": "2026-01-11"}
+    assert ids(service.recall(**both)) == ["default"]
+    assert ids(service.recall(**both, timezone="UTC")) == []
+    # A time with no offset finds what was written with it.
+    assert selected(service, since="2026-01-10T20:00", until="2026-01-10T20:00") == {"default"}
+    assert selected(service, since="2026-01-11T05:00", timezone="Asia/Tokyo") == {"default"}
+    answer = service.recall("yesterday", vector=axis(1), namespace="west", as_of="2026-01-11", explain=True)
+    assert answer["explain"]["time"][0]["since"] == "2026-01-10T08:00:00Z"
 
 
 def test_a_filter_may_be_as_wide_as_its_size_allows(start_embedded):

@@ -87,11 +87,11 @@ async def over_http(server, name=None, *, key=ADMIN_KEY, mode="auto"):
 
 
 @asynccontextmanager
-async def over_stdio(server, name=None, *, mode="auto"):
+async def over_stdio(server, name=None, *, mode="auto", zone="UTC"):
     """On that server's settings. It need not be running."""
     arguments = ["mcp", *(["--namespace", name] if name else [])]
     command = StdioServerParameters(
-        command=NEARFAR, args=arguments, env=server.environment(), cwd=server.folder
+        command=NEARFAR, args=arguments, env=server.environment() | {"TZ": zone}, cwd=server.folder
     )
     async with Client(stdio_client(command, errlog=sys.__stderr__), mode=mode) as client:
         yield Tools(client)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -15,8 +16,10 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from app.api.lanes import Lanes
+from app.api.mcp_arguments import tidied
 from app.api.mcp_tools import INSTRUCTIONS, TOOLS, Json, Tool
 from app.api.parsing import validate
+from app.domain import moments
 from app.domain.access import Access
 from app.domain.faults import quoted
 from app.errors import ForbiddenError, InvalidInputError, NearfarError
@@ -34,6 +37,8 @@ class Caller:
     bound: str | None
     lanes: Lanes
     service: Callable[[], Awaitable[Service]]
+    # The user's, unless the namespace names one. Over HTTP it is not known.
+    zone: tzinfo = UTC
 
 
 def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
@@ -74,8 +79,7 @@ def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
 
 
 async def _run(tool: type[Tool], arguments: Json, caller: Caller) -> Json:
-    # Models send null for what they mean to leave out, and at times "5" for 5.
-    arguments = {name: value for name, value in arguments.items() if value is not None}
+    arguments = tidied(tool, arguments)
     if caller.bound is not None:
         if "namespace" in arguments:
             raise InvalidInputError("namespace: is not a known field; remove it")
@@ -85,12 +89,18 @@ async def _run(tool: type[Tool], arguments: Json, caller: Caller) -> Json:
     service = await caller.service()
     try:
         return await (caller.lanes.writes if tool.writes else caller.lanes.reads).run(
-            lambda: asked.run(service)
+            lambda: asked.run(service, _zone(service, asked.namespace, caller))
         )
     except Exception as error:
         # It travels inside a 200, where the count of failed requests would miss it.
         service.metrics.errors.labels(error.status if isinstance(error, NearfarError) else 500).inc()
         raise
+
+
+def _zone(service: Service, namespace: str, caller: Caller) -> tzinfo:
+    with service.store.read() as reader:
+        head = reader.head(namespace)
+    return moments.zone_named(head.settings.timezone) if head and head.settings.timezone else caller.zone
 
 
 def _without_namespace(error: NearfarError, namespace: str) -> str:
@@ -101,13 +111,16 @@ def _without_namespace(error: NearfarError, namespace: str) -> str:
 
 
 class _PlainSchema(GenerateJsonSchema):
-    """One type for each argument and no titles: hosts pass schemas on to models that refuse unions."""
+    """Hosts pass schemas on to models that refuse unions and defaults, and that may have to send ""."""
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        return {name: value for name, value in super().default_schema(schema).items() if value is not None}
+        return self.generate_inner(schema["schema"])
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return {"type": "string"}
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False

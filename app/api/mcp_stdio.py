@@ -15,6 +15,7 @@ from app.api.mcp_server import Caller, create_server
 from app.api.parsing import validate
 from app.api.requests import InNamespace
 from app.domain.access import FULL_ACCESS
+from app.domain.moments import machine_zone
 from app.errors import NearfarError, UnavailableError
 from app.logs import configure_logging
 from app.service.parts import Service
@@ -87,7 +88,7 @@ def serve_stdio(settings: Settings, open_service: OpenService, namespace: str | 
         log.warning("NEARFAR_URL is not used here; to reach that server, give the host its /mcp address")
 
     async def serve(opening: _Opening, lanes: Lanes) -> None:
-        caller = Caller(FULL_ACCESS, namespace, lanes, opening.service)
+        caller = Caller(FULL_ACCESS, namespace, lanes, opening.service, machine_zone())
         server = create_server(lambda _: caller)
         # From here the SDK sends whatever else is printed to stderr.
         async with stdio_server() as (incoming, outgoing):

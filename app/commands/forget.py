@@ -4,6 +4,7 @@ import argparse
 
 from app.commands import Commands
 from app.commands.calling import SELECTION, add_command, add_selection, connected, given, read_stdin
+from app.commands.days import users_zone, with_offsets
 from app.errors import NotFoundError
 
 
@@ -16,6 +17,9 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("ids", nargs="*", metavar="ID", help="- reads them from stdin, one a line")
     parser.add_argument("--dry-run", action="store_true", help="count, and erase nothing")
+    parser.add_argument(
+        "--timezone", metavar="ZONE", help="whose days (the namespace's, else this machine's)"
+    )
     add_selection(parser)
     parser.set_defaults(run=run)
 
@@ -28,6 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
         ids = [line for line in read_stdin().split("\n") if line.strip()]
     with connected(arguments) as client:
         missing: set[str] = set()
+        if selection.keys() & {"since", "until"}:
+            selection = with_offsets(selection, users_zone(client, arguments.timezone))
         if selection:
             count = client.forget_where(dry_run=arguments.dry_run, **selection)
         else:

@@ -4,17 +4,20 @@ import argparse
 import shutil
 import sys
 from collections.abc import Iterator
+from datetime import tzinfo
 from typing import TYPE_CHECKING
 
 from app.commands import Commands
 from app.commands.calling import SELECTION, add_command, add_selection, connected, given, text_of
+from app.commands.days import naming, users_zone, with_offsets
 from app.commands.ranking import RANKING, add_ranking
 from app.commands.terminal import aligned, print_json, printable, settings_line, wrapped
+from app.domain import moments
 
 if TYPE_CHECKING:
     from nearfar_client import Recall, Result
 
-_OPTIONS = ("limit", "min_score", "max_tokens", "as_of", "timezone", "explain")
+_OPTIONS = ("limit", "min_score", "max_tokens", "as_of", "explain")
 _LINES_A_MEMORY = 4
 _NARROWEST_TEXT = 40
 _IDS_A_LIST = 5
@@ -32,7 +35,7 @@ def register(commands: Commands) -> None:
     add("--min-score", type=float, metavar="X", help="leave out weaker results")
     add("--max-tokens", type=int, metavar="N", help="keep the best results that fit")
     add("--as-of", metavar="TIME", help="what 'last week' and ages count from (now)")
-    add("--timezone", metavar="ZONE", help="whose 'yesterday', such as Asia/Tokyo")
+    add("--timezone", metavar="ZONE", help="whose days (the namespace's, else this machine's)")
     add_selection(parser)
     add_ranking(parser, "ranking, in place of the namespace's or the server's")
     parser.set_defaults(run=run)
@@ -42,7 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
     query = text_of(arguments, arguments.query, "a query")
     options = given(arguments, (*_OPTIONS, *SELECTION, *RANKING))
     with connected(arguments) as client:
-        answer = client.recall(query, **options)
+        zone = users_zone(client, arguments.timezone)
+        answer = client.recall(query, **(naming(zone) | with_offsets(options, zone)))
     if answer.degraded:
         print("The server could not embed the query, so only words were matched.", file=sys.stderr)
     if arguments.json:
@@ -54,12 +58,13 @@ def run(arguments: argparse.Namespace) -> None:
         name = arguments.namespace or "default"
         print(f"Nothing found in namespace {name!r}; `nearfar namespaces` lists them.", file=sys.stderr)
     else:
-        print(*_table(answer.results), *_explanation(answer), sep="\n")
+        print(*_table(answer.results, zone), *_explanation(answer), sep="\n")
 
 
-def _table(results: "list[Result]") -> Iterator[str]:
+def _table(results: "list[Result]", zone: tzinfo) -> Iterator[str]:
     """A pipe gets each memory whole, on one line. A terminal gets its start, wrapped."""
-    heading, *starts = aligned([("SCORE", "VOTES", "POSITION", "DATE", "ID"), *map(_cells, results)])
+    cells = (_cells(result, zone) for result in results)
+    heading, *starts = aligned([("SCORE", "VOTES", "POSITION", "DATE", "ID"), *cells])
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     beside = columns is None or columns - len(heading) >= _NARROWEST_TEXT
     indent = " " * (len(heading) if beside else len("SCORE  "))
@@ -75,13 +80,13 @@ def _table(results: "list[Result]") -> Iterator[str]:
         yield from (indent + line for line in lines)
 
 
-def _cells(result: "Result") -> tuple[str, ...]:
+def _cells(result: "Result", zone: tzinfo) -> tuple[str, ...]:
     position = f"{result.position}{' pinned' * result.pinned}"
     return (
         f"{result.score:.3f}",
         "+".join(result.votes) or "-",
         position,
-        str(result.timestamp.date()),
+        moments.to_text(moments.from_datetime(result.timestamp), zone).partition("T")[0],
         result.id,
     )
 

@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -100,10 +100,6 @@ def _moment(value: object, info: ValidationInfo) -> int:
     return moments.from_datetime(moments.parse(value, (info.context or {}).get("timezone", UTC)))
 
 
-def _last_moment(value: object, info: ValidationInfo) -> int:
-    return _moment(value, info) + (moments.DAY - 1 if moments.is_whole_day(value) else 0)
-
-
 _TIME_SCHEMA = WithJsonSchema({"anyOf": [{"type": "string", "format": "date-time"}, {"type": "number"}]})
 _VECTOR_SCHEMA = WithJsonSchema(
     {"anyOf": [{"type": "array", "items": {"type": "number"}}, {"type": "string", "format": "byte"}]}
@@ -119,6 +115,6 @@ Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
 Metadata = Annotated[str, PlainValidator(json_object_text), OBJECT_SCHEMA]
 VectorField = Annotated[Vector, PlainValidator(parse_vector), _VECTOR_SCHEMA]
 Moment = Annotated[int, PlainValidator(_moment), _TIME_SCHEMA]
-LastMoment = Annotated[int, PlainValidator(_last_moment), _TIME_SCHEMA]
+LocalTime = Annotated[date, PlainValidator(moments.parse_local), _TIME_SCHEMA]
 MomentWithOffset = Annotated[datetime, PlainValidator(lambda value: moments.parse(value)), _TIME_SCHEMA]
 ZoneName = Annotated[str, Field(max_length=64), AfterValidator(lambda name: moments.zone_named(name).key)]

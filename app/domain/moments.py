@@ -2,7 +2,9 @@
 
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import time as time_of_day
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 SECOND = 1_000_000
@@ -11,6 +13,8 @@ DAY = 24 * HOUR
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+# Where clocks go back at midnight, the last hour comes twice.
+_DAYS_END = time_of_day.max.replace(fold=1)
 # Fewer digits would be ambiguous: 20260301 is an ISO 8601 date.
 _EPOCH_TEXT = re.compile(r"0|-?[0-9]{9,}(\.[0-9]+)?")
 _FORMS = "should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds"
@@ -32,8 +36,12 @@ EARLIEST = from_datetime(datetime.min.replace(tzinfo=UTC))
 LATEST = from_datetime(datetime.max.replace(tzinfo=UTC))
 
 
-def to_text(moment: int) -> str:
-    return to_datetime(moment).isoformat().replace("+00:00", "Z")
+def to_text(moment: int, zone: tzinfo = UTC) -> str:
+    shown = to_datetime(moment)
+    # The calendar's first and last hours do not exist in every zone.
+    with suppress(OverflowError):
+        shown = shown.astimezone(zone)
+    return shown.isoformat().replace("+00:00", "Z")
 
 
 def parse(value: object, zone: tzinfo = UTC) -> datetime:
@@ -57,14 +65,34 @@ def parse(value: object, zone: tzinfo = UTC) -> datetime:
         raise ValueError("should lie in the years 1 to 9999; send epoch seconds, not milliseconds") from None
 
 
-def is_whole_day(value: object) -> bool:
+def parse_local(value: object) -> date:
+    """As it was written, for when its zone is known: a bare date, or a time that may have no offset."""
+    moment = parse(value)
     # `fromisoformat` would read the epoch seconds 1701010100 as 1701-01-01.
     if not isinstance(value, str) or _EPOCH_TEXT.fullmatch(text := value.strip().upper()):
-        return False
+        return moment
     try:
-        return bool(date.fromisoformat(text))
+        return date.fromisoformat(text)
     except ValueError:
-        return False
+        return datetime.fromisoformat(text)
+
+
+def place(local: date, zone: tzinfo, *, last: bool = False) -> int:
+    """The moment that it means in `zone`. A bare date is its day's first, or its `last`."""
+    if not isinstance(local, datetime):
+        local = datetime.combine(local, _DAYS_END if last else time_of_day.min)
+    moment = from_datetime(local if local.tzinfo else local.replace(tzinfo=zone))
+    return min(max(moment, EARLIEST), LATEST)
+
+
+def machine_zone() -> tzinfo:
+    import tzlocal
+
+    try:
+        return tzlocal.get_localzone()
+    except (ZoneInfoNotFoundError, ValueError):
+        # TZ may hold a rule, such as JST-9, in place of a name.
+        return datetime.now(UTC).astimezone().tzinfo or UTC
 
 
 def zone_named(name: str) -> ZoneInfo:

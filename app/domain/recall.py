@@ -10,11 +10,10 @@ from app.domain.fields import (
     Ids,
     Label,
     Limit,
-    MomentWithOffset,
+    LocalTime,
     Name,
     QueryText,
     VectorField,
-    ZoneName,
 )
 from app.domain.memory import Input, Memory, Placed
 from app.domain.ranking import Arm, Ranking, RankingOverrides
@@ -38,8 +37,7 @@ class RecallRequest(RankingOverrides, Selection):
     vector: VectorField | None = Field(None, description="The query's embedding.")
     limit: Limit = 10
     exclude: Exclude | None = None
-    as_of: MomentWithOffset | None = Field(None, description="What “last week” and ages count from.")
-    timezone: ZoneName | None = Field(None, description="Else the namespace's, else the offset of `as_of`.")
+    as_of: LocalTime | None = Field(None, description="What “last week” and ages count from.")
     min_score: Annotated[float, Field(allow_inf_nan=False)] | None = None
     max_tokens: Annotated[int, Field(ge=1)] | None = Field(
         None, description="Pack the best results that fit."
@@ -54,6 +52,9 @@ class RecallRequest(RankingOverrides, Selection):
     def _is_answerable(self) -> Self:
         if self.namespace is not None and self.namespaces is not None:
             raise ValueError("namespace and namespaces are both given; send one of them")
+        given = self.model_fields_set & {"namespace", "namespaces"}
+        if given and self.namespace is None and self.namespaces is None:
+            raise ValueError(f"{min(given)} is null; name one, or leave it out to search `default`")
         if self.vector is None and not self.query.strip():
             raise ValueError("query is missing or blank; send some text, or a vector")
         return self

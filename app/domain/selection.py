@@ -3,14 +3,18 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
+from app.domain import moments
 from app.domain.faults import did_you_mean, quoted
-from app.domain.fields import OBJECT_SCHEMA, Kind, LastMoment, Moment, Name, json_object_text
+from app.domain.fields import OBJECT_SCHEMA, Kind, LocalTime, Name, ZoneName, json_object_text
 from app.domain.memory import Input
+from app.domain.namespace import Head
+from app.errors import InvalidInputError
 
 _ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$contains", "$exists", "$not")
@@ -18,7 +22,10 @@ _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$contains", "$exists", 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """A positive test of one path: `$in`, an ordering, `$contains` or `$exists`. Equality is `$in`."""
+    """A positive test of one path: `$in`, an ordering, `$contains` or `$exists`. Equality is `$in`.
+
+    `$holds`, which callers cannot write, is `$in` for the elements of an array.
+    """
 
     path: str
     operator: str
@@ -114,6 +121,15 @@ def _negated(node: Filter) -> Filter:
     return Combined("$not", (node,))
 
 
+def _empty_test(node: Filter, negated: bool = False) -> Condition | None:
+    """One whose empty operand lets everything through."""
+    if isinstance(node, Combined):
+        found = (_empty_test(part, negated != (node.operator == "$not")) for part in node.parts)
+        return next(filter(None, found), None)
+    widening = ("$lt", "$lte") if negated else ("$contains", "$gt", "$gte")
+    return node if node.value == "" and node.operator in widening else None
+
+
 # `PlainValidator` would put the parsed form's classes into the OpenAPI document.
 _PARSED = GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(parse_filter))
 
@@ -124,10 +140,9 @@ class Selection(Input):
     filter: Annotated[Filter | None, _PARSED, OBJECT_SCHEMA] | None = Field(
         None, description="Conditions on `metadata`."
     )
-    since: Moment | None = Field(None, description="The earliest `timestamp`, inclusive.")
-    until: LastMoment | None = Field(
-        None, description="The latest `timestamp`; a date means all of that day."
-    )
+    since: LocalTime | None = Field(None, description="The earliest `timestamp`, inclusive.")
+    until: LocalTime | None = Field(None, description="The latest `timestamp`; a date means all of that day.")
+    timezone: ZoneName | None = Field(None, description="Whose days are meant; else the namespace's.")
     # Never empty: a caller's unset variable would select, or delete, every row that has none.
     conversation: Name | None = None
     speaker: Name | None = None
@@ -139,3 +154,30 @@ class Selection(Input):
     def narrows(self) -> bool:
         fields = (self.filter, self.since, self.until, self.conversation, self.speaker, self.kind)
         return fields.count(None) < len(fields)
+
+    def moment(self, local: date, namespace_zone: str | None = None, *, last: bool = False) -> int:
+        """The namespace's zone counts only for days: a time with no offset is UTC, as it is in a write."""
+        name = self.timezone or (None if isinstance(local, datetime) else namespace_zone)
+        return moments.place(local, moments.zone_named(name) if name else UTC, last=last)
+
+    def within(self, head: Head) -> Self:
+        """With its bare dates read as that namespace's days."""
+        bounds = {
+            name: moments.to_datetime(self.moment(local, head.settings.timezone, last=name == "until"))
+            for name in ("since", "until")
+            if (local := getattr(self, name)) is not None
+        }
+        return self.model_copy(update=bounds) if bounds else self
+
+    def require_no_gaps(self) -> None:
+        """For a delete, where a caller's unset variable must not stand for "any"."""
+        for name in sorted(self.model_fields_set):
+            if getattr(self, name) is None:
+                raise InvalidInputError(
+                    f"{name}: is null or empty, which could widen the delete; give it a value or leave it out"
+                )
+        if self.filter and (test := _empty_test(self.filter)):
+            raise InvalidInputError(
+                f"filter: the test of {quoted(test.path)} is empty, which would widen the delete; "
+                "give it a value or leave it out"
+            )

@@ -139,6 +139,9 @@ class Column:
             if len(wanted) == 1:
                 return codes == wanted[0]  # type: ignore[no-any-return]
             matching[wanted] = True
+        elif condition.operator == "$holds":
+            for key in set(map(_key, value)):
+                matching[self._arrays_holding.get(key, [])] = True
         elif condition.operator == "$contains":
             matching[self._arrays_holding.get(_key(value), [])] = True
             if isinstance(value, str):

@@ -12,16 +12,16 @@ MAX_STRING_TESTS = 50_000_000
 
 
 def selected(selection: Selection, rows: Rows, columns: Columns) -> Mask:
-    """A fresh mask of the live rows that pass."""
+    """A fresh mask of the live rows that pass. `Selection.within` gives it a namespace's days."""
     count = rows.count
     mask = rows.alive[:count].copy()
     if selection.filter is not None:
         _require_few_string_tests(selection.filter, columns)
         mask &= _passing(selection.filter, columns, count)
     if selection.since is not None:
-        mask &= rows.timestamp[:count] >= selection.since
+        mask &= rows.timestamp[:count] >= selection.moment(selection.since)
     if selection.until is not None:
-        mask &= rows.timestamp[:count] <= selection.until
+        mask &= rows.timestamp[:count] <= selection.moment(selection.until, last=True)
     if selection.conversation is not None:
         mask &= rows.conversation[:count] == label_hash(selection.conversation)
     if selection.speaker is not None:

@@ -82,9 +82,8 @@ def list_memories(
 
     def plan(index: NamespaceIndex, moved: Moved | None) -> _Positions:
         rows, head = index.rows, index.head
-        allowed = (selected(selection, rows, index.columns) if selection.narrows() else rows.alive)[
-            : rows.count
-        ]
+        asked = selection.within(head)
+        allowed = (selected(asked, rows, index.columns) if asked.narrows() else rows.alive)[: rows.count]
         if pinned is not None:
             allowed = allowed & (rows.pinned[: rows.count] == pinned)
         order = rows.seq[: rows.count]

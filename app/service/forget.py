@@ -32,12 +32,14 @@ def forget_selected(service: Service, namespace: str, selection: Selection, *, d
         raise InvalidInputError(
             "filter: has no condition, so it would match everything; add one, or delete the namespace"
         )
+    selection.require_no_gaps()
     keeper, paths = service.keeper, selection.paths()
     # What may be slow is done before other writers must wait: loading the index, and reading the history.
     keeper.refresh(namespace, paths)
     with service.store.snapshot() as reader:
         if (searched := reader.head(namespace)) is None:
             return 0
+        selection = selection.within(searched)
         superseded = _matching_history(selection, reader.history_pages(searched))
 
     def choose(writer: Writer, head: Head) -> list[Link]:

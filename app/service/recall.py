@@ -100,8 +100,7 @@ def _question(service: Service, request: RecallRequest) -> Question:
         probe = None
     if request.vector is None:
         service.metrics.stage["embed"].observe(perf_counter() - started)
-    as_of = moments.now() if request.as_of is None else moments.from_datetime(request.as_of)
-    return Question(request, probe, as_of, service.model.floor)
+    return Question(request, probe, moments.now(), service.model.floor)
 
 
 def _ask(service: Service, name: str, question: Question, settings: dict[str, Any]) -> _Found:
@@ -111,7 +110,8 @@ def _ask(service: Service, name: str, question: Question, settings: dict[str, An
         nonlocal searching
         searching -= perf_counter()
         ranking = _resolve(service.ranking, index.head.settings.overrides() | settings)
-        searched = search(index, question, ranking, excluded or [], service.settings.full_scan_threshold)
+        asked = question.put_to(index.head)
+        searched = search(index, asked, ranking, excluded or [], service.settings.full_scan_threshold)
         searching += perf_counter()
         return searched
 

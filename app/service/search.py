@@ -110,7 +110,7 @@ def _scope(index: NamespaceIndex, request: RecallRequest, ranking: Ranking, excl
     zones = rows.zones(ranking.window, None if reach == "all" else reach)
     if request.exclude is None and not request.narrows():
         return Scope(zones, rows.alive[: rows.count], filtered=False)
-    allowed = selected(request, rows, index.columns)
+    allowed = selected(request.within(index.head), rows, index.columns)
     allowed[rows.slots_of(np.array(excluded, np.int64))] = False
     if request.exclude and request.exclude.conversation:
         allowed &= rows.conversation[: rows.count] != analysis.label_hash(request.exclude.conversation)

@@ -115,5 +115,7 @@ def listed(names: str | Iterable[str]) -> list[str]:
 
 
 def distinct_groups(ids: str | Iterable[str], size: int) -> Iterator[list[str]]:
+    if ids is None:
+        raise InvalidInputError("ids: is None; give an id or a list of them")
     distinct = list(dict.fromkeys(listed(ids)))
     return (distinct[at : at + size] for at in range(0, len(distinct), size))

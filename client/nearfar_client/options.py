@@ -10,7 +10,7 @@ class Array(Protocol):
 
 
 Vector = Sequence[float] | Array
-# A time with no offset is in UTC. A number is epoch seconds.
+# A time with no offset is in UTC, unless the call has a `timezone`. A number is epoch seconds.
 Moment = datetime | date | str | float
 Kind = Literal["memory", "episode"]
 
@@ -40,6 +40,7 @@ class Selection(TypedDict, total=False):
     filter: Mapping[str, Any] | None
     since: Moment | None
     until: Moment | None
+    timezone: str | None
     conversation: str | None
     speaker: str | None
     kind: Kind | None
@@ -73,7 +74,6 @@ class RecallOptions(Ranking, Selection, total=False):
     namespaces: Sequence[str] | None
     exclude: Exclude | None
     as_of: Moment | None
-    timezone: str | None
     min_score: float | None
     max_tokens: int | None
     neighbors: int
