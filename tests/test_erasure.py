@@ -103,7 +103,7 @@ def test_a_replica_that_is_never_asked_again_erases_its_snapshot_too(
     # Its own folder, as on another machine.
     monkeypatch.setattr(busy.service.keeper, "snapshots", Snapshots(tmp_path / "elsewhere"))
     if way == "by a new vector":
-        busy.load([note("latest", SECRET)])
+        busy.load([note("latest", SECRET, supersedes="first")])
     else:
         busy.call(*WAYS.get(way, WAYS["by namespace"]))
     if way == "by a namespace made again":
@@ -120,11 +120,11 @@ def test_a_filtered_delete_reaches_history_and_a_dry_run_only_counts(start):
     )
     asked = {"filter": {"pin": SECRET}}
     assert service.call("POST", "/memories/delete", asked | {"dry_run": True}) == {
-        "deleted": 1,
+        "deleted": 2,
         "dry_run": True,
     }
     assert len(service.call("GET", "/memories/v3", history=True)["history"]) == 2
-    assert service.call("POST", "/memories/delete", asked) == {"deleted": 1}
+    assert service.call("POST", "/memories/delete", asked) == {"deleted": 2}
     assert service.call("GET", "/memories/v3", history=True)["history"] == []
     assert not in_rows(service)
 
