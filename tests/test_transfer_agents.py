@@ -209,3 +209,17 @@ def test_mem0_gives_each_user_a_namespace_unless_one_is_named(running, wrapped):
     ]
     assert import_(running, body, namespace=named)["namespaces"] == [named]
     assert [each["user_id"] for each in oldest_first(running, "metadata", namespace=named)] == [first, second]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        dumped("HumanMessage", content="Tea\0"),
+        {"role": "user", "parts": [{"text": "Tea\0"}]},
+        {"from": "human", "value": "Tea\0"},
+        {"memory": "Tea\0", "user_id": "a"},
+        claude_line("user", "Tea\0"),
+    ],
+)
+def test_a_stray_character_does_not_stop_a_programs_file(record):
+    assert [memory.content for memory in memories([record])] == ["Tea\ufffd"]

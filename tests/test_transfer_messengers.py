@@ -128,3 +128,9 @@ def test_a_telegram_message_in_blocks_keeps_its_text():
 @pytest.mark.parametrize("mark", [{"from": "Host"}, {"ts": NOON}])
 def test_text_under_another_key_is_not_taken_for_none(mark):
     assert turns([{"type": "message", "body": ASKED} | mark]) == [(None, ASKED)]
+
+
+def test_a_message_is_known_by_its_other_keys_too():
+    [memory] = memories([chat(7, telegram(2, ASKED, type="Message") | {"id": "2"})])
+    assert (memory.id, memory.speaker) == ("7:2", "Host")
+    assert turns([slack("a &amp; b", type="Message")]) == [("U1", "a & b")]

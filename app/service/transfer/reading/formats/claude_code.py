@@ -54,8 +54,8 @@ def _line(record: Any, source: Source) -> Any:
             return TEXTLESS
         case {"type": "assistant", "message": {"model": "<synthetic>"}}:
             return TEXTLESS
-        case {"type": "user" | "assistant" as role, "message": {"content": _} as message}:
-            return _turn(record, {"role": role} | dict(message), source)
+        case {"type": type_, "message": {"content": _} as message}:
+            return _turn(record, {"role": type_} | dict(message), source)
         case {"attachment": {"type": "queued_command", "commandMode": "prompt", "prompt": content}}:
             # Typed while the agent was at work.
             return _turn(record, {"role": "user", "content": content}, source)
@@ -65,7 +65,7 @@ def _line(record: Any, source: Source) -> Any:
 
 
 def _turn(record: Json, message: Json, source: Source) -> Json:
-    role, texts = message["role"], texts_in(message["content"], "text")
+    role, texts = message["role"], texts_in(message["content"])
     text = "\n".join(filter(None, texts if role == "assistant" else map(_typed, texts)))
     # A session that continues another repeats its turns.
     if not text.strip() or ("uuid" in record and not _is_new((record["uuid"], text), source)):

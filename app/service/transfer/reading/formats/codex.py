@@ -71,15 +71,15 @@ def _event(record: Any) -> tuple[str, str] | None:
             "type": "event_msg",
             "payload": {"type": "item_completed", "item": {"type": str(type_), "content": content}},
         } if type_ in _ROLES:
-            return _ROLES[type_], "".join(texts_in(content, "text", "Text"))
+            return _ROLES[type_], "".join(texts_in(content))
     return None
 
 
 def _item(item: Any) -> tuple[str, str] | None:
     match item:
         case {"type": "message", "role": "assistant", "content": content}:
-            return "assistant", "\n".join(texts_in(content, "output_text"))
+            return "assistant", "\n".join(texts_in(content))
         case {"type": "message", "role": "user", "content": content}:
-            texts = texts_in(content, "input_text")
+            texts = texts_in(content)
             return "user", "\n".join(text for text in texts if not _CONTEXT.fullmatch(text.strip()))
     return None

@@ -20,6 +20,7 @@ from app.service.transfer.reading.formats import (
 from app.service.transfer.reading.formats.source import Rewrite, Source
 from app.service.transfer.reading.layouts import Unfolded
 
+_TEXTS = ("content", "memory")
 _FILES = (claude_code.reader, codex.reader, slack.reader)
 _CONVERSATIONS = (
     chatgpt.conversations,
@@ -61,5 +62,5 @@ def plain_message(item: Any, source: Source) -> Any:
     if isinstance(item, dict) and ("content" not in item or "type" in item):
         for message in _MESSAGES:
             if plain := message(item, source):
-                return plain
+                return plain | {key: source.storable(plain[key]) for key in _TEXTS if key in plain}
     return item

@@ -23,10 +23,10 @@ def conversations(record: Json, source: Source) -> list[Unfolded] | None:
     return [source.conversations.chat(turns, without(record, "conversations"), "conversations")]
 
 
-def message(record: Json, source: Source) -> Json | None:
+def message(record: Json, _source: Source) -> Json | None:
     if not ("from" in record and "value" in record) or "content" in record or has_text(record):
         return None
-    text = source.storable(record["value"])
+    text = record["value"]
     if isinstance(text, str) and text.startswith(_PAGE):
         text = get_text(text).strip()
     return without(record, "from", "value") | {"role": record["from"], "content": text}

@@ -19,6 +19,7 @@ from app.service.transfer.reading.formats.source import (
 from app.service.transfer.reading.long_list import is_list
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_TIME = re.compile(r"\d{10}\.\d{6}")
 # Slack escapes only these three characters, so any other `<` starts a mention or a link.
 _MARKUP = re.compile(r"<([@#!]|(?=[a-z]+:))([^<>|]+)(?:\|([^<>]*))?>")
 _ESCAPES = (("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&"))
@@ -46,7 +47,7 @@ def message(
 ) -> Json | None:
     if not _is_message(record):
         return None
-    if not isinstance(text := source.storable(record.get("text")), str) or not text.strip():
+    if not isinstance(text := record.get("text"), str) or not text.strip():
         return TEXTLESS
     names, user = names or {}, record.get("user")
     plain = _MARKUP.sub(partial(_unmarked, names), text)
@@ -54,8 +55,8 @@ def message(
         plain = plain.replace(escape, character)
     speaker = names.get(str(user)) or _name(record.get("user_profile")) or record.get("username")
     turn = {
-        "role": speaker or _name(record.get("bot_profile")) or user or record.get("bot_id"),
-        "content": plain,
+        "role": source.storable(speaker or _name(record.get("bot_profile")) or user or record.get("bot_id")),
+        "content": source.storable(plain),
     }
     fields = chat_fields(record)
     made = {"id": id_as_written(fields.get("conversation"), user, text, record.get("ts"))}
@@ -88,6 +89,8 @@ def _is_message(record: Any) -> bool:
             return False
         case {"type": "message", "user": str(), "text": _}:
             return True
+        case {"type": _, "user": str(), "ts": str(time)} if _TIME.fullmatch(time):
+            return lacks_other_text(record)
         case {"type": "message", "ts": _}:
             return lacks_other_text(record)
     return False

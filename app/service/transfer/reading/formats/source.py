@@ -40,6 +40,9 @@ class Source:
 
     def storable(self, text: Any) -> Any:
         """Nobody can mend a program's export by hand, so a stray character must not stop it."""
+        if isinstance(text, list):
+            parts = (part.get("text", part) if isinstance(part, dict) else part for part in text)
+            return [self.storable(part) if isinstance(part, str) else part for part in parts]
         if not isinstance(text, str):
             return text
         text, count = _UNSTORABLE.subn("\ufffd", text)
@@ -70,11 +73,11 @@ def chat_fields(record: Json, *used: str) -> Json:
     return {"metadata": scalars(without(record, *names, *used))} | fields
 
 
-def texts_in(content: Any, *types: str) -> list[str]:
-    """Of content that is a text or a list of parts, the parts of those types."""
+def texts_in(content: Any, type_: str | None = None) -> list[str]:
+    """Of content that is a text or a list of parts, the texts; with `type_`, only of such parts."""
     if not isinstance(content, list):
         return [content] if isinstance(content, str) else []
-    parts = (part for part in content if isinstance(part, dict) and part.get("type") in types)
+    parts = (part for part in content if isinstance(part, dict) and type_ in (None, part.get("type")))
     return [part["text"] for part in parts if isinstance(part.get("text"), str)]
 
 

@@ -9,7 +9,7 @@ from app.service.transfer.reading.formats.source import TEXTLESS, Json, Source
 from app.service.transfer.reading.layouts import Unfolded
 
 # In other languages the title starts with other words, which stay because their end is not marked.
-_PROMPTED = re.compile(r"\APrompted\s")
+_PROMPTED = re.compile(r"\A\s*Prompted\s")
 _CHAT = re.compile(r"gemini\.google\.com/app/(\w+)")
 
 

@@ -45,7 +45,7 @@ def message(record: Json, source: Source, chat: Any = None) -> Json | None:
     # `date` is in the zone of whoever exported it, and older exports have nothing else.
     fields["timestamp"] = record.get("date_unixtime", fields.get("timestamp"))
     # Each chat numbers its messages by itself.
-    if type(record.get("id")) is int and (scope := chat or fields.get("conversation") or fields["timestamp"]):
+    if record.get("id") is not None and (scope := chat or fields.get("conversation") or fields["timestamp"]):
         fields["id"] = f"{scope}:{record['id']}"
     # A deleted account has no name.
     speaker = record.get("from") or record.get("actor")
@@ -72,6 +72,8 @@ def _is_message(record: Any) -> bool:
     match record:
         case {"content": _} | {"role": _} | {"ts": _}:
             return False
+        case {"from_id": _, "date_unixtime": _}:
+            return lacks_other_text(record)
         case {"type": "message" | "service" | "unsupported"}:
             marks = ("from", "actor", "from_id", "action", "date_unixtime", "text_entities")
             is_marked = any(key in record for key in marks) or record["type"] == "unsupported"
