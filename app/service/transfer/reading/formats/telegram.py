@@ -88,4 +88,5 @@ def _chat(chat: Any, key: str, source: Source) -> Unfolded:
         (isinstance(each, dict) and message(each, source, chat.get("id"))) or each
         for each in chat["messages"]
     )
-    return source.conversations.chat(messages, without(chat, "messages"), key)
+    shared = without(chat, "messages") | {"name": source.storable(chat.get("name"))}
+    return source.conversations.chat(messages, shared, key)
