@@ -12,7 +12,7 @@ def conversations(record: Json, source: Source) -> list[Unfolded] | None:
     if not is_list(results := record.get("results")) or holds_memories(record):
         return None
     match next(iter(results), None):
-        case None | {"memory": _}:
+        case None | {"memory": _} | {"user_id": _}:
             if record.get("relations"):
                 source.note("the graph's `relations` were left out")
             return [Unfolded("results", results, {})]

@@ -16,7 +16,7 @@ def conversations(record: Json, source: Source) -> list[Unfolded] | None:
     match next(iter(turns), None):
         case {"from": _, "value": _}:
             pass
-        case None | {"role": _, "content": _} if not holds_memories(record):
+        case None | {"from": _} | {"role": _} if not holds_memories(record):
             pass
         case _:
             return None
