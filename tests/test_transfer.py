@@ -60,9 +60,11 @@ def test_a_rerun_leaves_later_writes_and_corrections_alone(source, start):
     before = export(target)
 
     report = import_(target, exported)
-    assert counts(report) == {"unchanged": 31, "kept": 2}
+    assert counts(report) == {"unchanged": 31, "kept": 2, "conflicts": 2}
     assert "keeps its own settings" in report["notes"][0]
-    assert "('m5', 'm6'); the option `replace`" in report["notes"][1]
+    assert "not stored" in report["notes"][1]
+    assert "('m5', 'm6')" in report["notes"][1]
+    assert "replace" not in str(report["notes"])
     assert export(target) == before
 
     assert counts(import_(target, exported, replace=True)) == {"unchanged": 31, "replaced": 2}
@@ -89,7 +91,7 @@ def test_a_write_that_lands_during_an_import_is_not_overwritten(start_embedded, 
         return write(*arguments, **options)
 
     monkeypatch.setattr(Scribe, "write", race)
-    import_(running, [said("older", id="a")])
+    assert counts(import_(running, [said("older", id="a")])) == {"kept": 1, "conflicts": 1}
     assert oldest_first(running) == ["newer"]
 
 
@@ -175,7 +177,7 @@ def test_an_import_that_fails_half_way_keeps_the_window_and_can_be_rerun(start, 
 def test_a_large_file_is_not_bound_by_the_body_limit(start, tmp_path):
     running = start(**OWN_VECTORS, max_body_bytes=4096, max_import_bytes=10**6)
     running.remember("this week", vector=axis(1))
-    body = lines([said(f"turn {n}", timestamp=n) for n in reversed(range(2100))]).encode()
+    body = lines([said(f"turn {n}", timestamp=10**9 + n) for n in reversed(range(2100))]).encode()
     assert counts(import_(running, iter([body[:999], body[999:]]))) == {"added": 2100}
     assert oldest_first(running, limit=500) == [*(f"turn {n}" for n in range(2100)), "this week"]
     assert counts(import_(running, export(running))) == {"unchanged": 2101}
@@ -214,31 +216,38 @@ def test_a_deleted_memory_that_had_been_superseded_comes_back_as_history(start):
 
 
 @pytest.mark.parametrize("batch", [1, 1000])
-def test_a_record_that_has_expired_takes_its_history_and_spares_its_successor(start, monkeypatch, batch):
+def test_a_record_that_has_expired_takes_nothing_else_with_it(start, monkeypatch, batch):
     monkeypatch.setattr(staged, "MAX_BATCH", batch)
     running, past = start(**OWN_VECTORS), "2021-01-01"
     records = [
-        said("outdated", 1, id="a"),
+        said("live again", 1, id="a"),
         said("expired", 2, id="b", supersedes="a", expires_at=past),
         said("expired too", 3, id="c", expires_at=past),
         said("follows c", 4, supersedes="c"),
-        said("outdated too", 5, id="d"),
+        said("outdated", 5, id="d"),
         said("expired between", 6, id="e", supersedes="d", expires_at=past),
-        said("follows e", 7, supersedes="e"),
+        said("follows e", 7, id="f", supersedes="e"),
     ]
-    for swept in (False, True, False):
-        assert import_(running, records)["skipped"] == 3
-        if swept:
-            sweep(running.service)
-        assert oldest_first(running) == ["follows c", "follows e"]
-        assert running.call("POST", "/memories/get", {"ids": list("abcde")}) == {"memories": []}
+    for expected in ("added", "unchanged"):
+        assert counts(import_(running, records)) == {expected: 4, "skipped": 3}
+        sweep(running.service)
+        assert oldest_first(running) == ["live again", "follows c", "follows e"]
+        assert [row["id"] for row in running.call("GET", "/memories/f", history=True)["history"]] == ["d"]
 
 
-def test_an_export_that_has_expired_since_brings_no_history_back(start, monkeypatch):
+def test_an_expired_record_neither_supersedes_nor_replaces_a_stored_memory(start):
+    running, past = start(**OWN_VECTORS), "2021-01-01"
+    running.load([said("first", id="a"), said("second", id="b")])
+    records = [said("x", supersedes="a", expires_at=past), said("y", id="b", supersedes="z", expires_at=past)]
+    assert counts(import_(running, records, replace=True)) == {"skipped": 2}
+    sweep(running.service)
+    assert oldest_first(running) == ["first", "second"]
+
+
+def test_what_an_exports_expired_memory_had_superseded_is_live_again(start, monkeypatch):
     running = start(**OWN_VECTORS)
     running.load([said("old", id="a"), said("new", supersedes="a", expires_at="2999-01-01"), said("stays")])
     exported = export(running)
     monkeypatch.setattr(moments, "now", lambda: moments.LATEST)
-    assert import_(running, exported, namespace="copy")["skipped"] == 1
-    running.call("GET", "/memories/a", namespace="copy", expect=404)
-    assert oldest_first(running, namespace="copy") == ["stays"]
+    assert counts(import_(running, exported, namespace="copy")) == {"added": 2, "skipped": 1}
+    assert oldest_first(running, namespace="copy") == ["old", "stays"]

@@ -1,9 +1,11 @@
 """`nearfar export` and `nearfar import` as real processes, and transfers on a real socket."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,19 +13,24 @@ import httpx
 import pytest
 
 from app.api.routes.transfer import MOST_TRANSFERS
+from app.service.sweeper import sweep
 from app.service.transfer.scratch import clear_abandoned, scratch_folder
 from tests.harness import OWN_VECTORS, axis
 from tests.servers import Server
-from tests.transfer import export, lines, oldest_first, said
+from tests.transfer import export, lines, oldest_first, said, zipped
+
+
+def environment(tmp_path, **settings):
+    settings = {**OWN_VECTORS, "data_dir": tmp_path / "data", **settings}
+    return os.environ | {f"NEARFAR_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 @pytest.fixture
 def nearfar(tmp_path):
     def run(*arguments, stdin=b"", expect=0, **settings):
-        settings = {**OWN_VECTORS, "data_dir": tmp_path / "data", **settings}
-        environment = os.environ | {f"NEARFAR_{name.upper()}": str(value) for name, value in settings.items()}
+        env = environment(tmp_path, **settings)
         command = [Path(sys.executable).with_name("nearfar"), *arguments]
-        done = subprocess.run(command, input=stdin, capture_output=True, env=environment, cwd=tmp_path)
+        done = subprocess.run(command, input=stdin, capture_output=True, env=env, cwd=tmp_path)
         assert done.returncode == expect, done.stderr.decode()
         assert b"Traceback" not in done.stderr
         return done
@@ -73,6 +80,48 @@ def test_only_abandoned_working_files_are_cleared(tmp_path):
             os.utime(folder, (0, 0))
         clear_abandoned(tmp_path)
         assert list(in_use.parent.iterdir()) == [in_use]
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_stopped_import_leaves_no_text_past_the_next_sweep(start_embedded, tmp_path, how, status):
+    running, folder = start_embedded(**OWN_VECTORS), tmp_path / "data" / "transfers"
+    command = [Path(sys.executable).with_name("nearfar"), "import", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment(tmp_path)) as importing:
+        importing.stdin.write(b"a secret\n" * 100_000)
+        while not any(path.stat().st_size for path in folder.glob("*/input*")):
+            assert importing.poll() is None
+            time.sleep(0.02)
+        sweep(running.service)
+        assert list(folder.iterdir())
+        importing.send_signal(how)
+        assert importing.wait() == status
+    if how == signal.SIGKILL:
+        sweep(running.service)
+    assert not list(folder.iterdir())
+
+
+def test_files_folders_and_zips_go_in_together(nearfar, start_embedded, tmp_path):
+    (tmp_path / "logs" / ".git").mkdir(parents=True)
+    (tmp_path / "logs" / ".git" / "x.json").write_text(lines([said("hidden")]))
+    (tmp_path / "logs" / "photo.png").write_bytes(b"\x89PNG\0")
+    (tmp_path / "logs" / "c.jsonl").write_text(lines([said("c", 3, id=1)]))
+    (tmp_path / "a.jsonl").write_text(lines([said("a", 1, id=1, topic="x")]))
+    (tmp_path / "b.zip").write_bytes(zipped({"b.jsonl": [said("b", 2, id=1)]}))
+
+    done = nearfar("import", "logs", "a.jsonl", "b.zip")
+    assert b"a.jsonl: line 1: 'topic' was put in metadata" in done.stderr
+    assert b"left out: 2 ('logs/.git', 'logs/photo.png')" in done.stderr
+    assert nearfar("import", "b.zip", "a.jsonl", "logs").stdout.endswith(b"; 3 unchanged.\n")
+    assert oldest_first(start_embedded(**OWN_VECTORS)) == ["a", "b", "c"]
+
+
+def test_records_that_were_not_stored_show_in_the_exit_status(nearfar):
+    first, second = (lines([said(text, id="theme")]).encode() for text in ("dark", "light"))
+    nearfar("import", "-", stdin=first)
+    advice = nearfar("import", "-", stdin=second, expect=3).stderr
+    assert b"--ids as apart" in advice
+    assert b"replace" not in advice
+    assert nearfar("import", "-", "--ids", "apart", stdin=second).stdout.startswith(b"Added 1 ")
 
 
 def test_slow_readers_hold_up_nothing_else():

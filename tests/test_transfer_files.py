@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import json
+from datetime import datetime
 from unittest.mock import patch
 
 import pytest
@@ -80,7 +81,7 @@ def test_every_way_of_saving_it_gives_the_same_memories(read, body, options):
         (TABLE.encode("cp1252"), 2, "is not UTF-8 text"),
         (gzip.compress(TABLE.encode(), mtime=0), 1, "uncompressed"),
         (TABLE.replace("2026-02-01", "01/02/2026"), 4, "`time_format`"),
-        (TABLE.replace("2026-02-01", "46054"), 4, "timestamp: should be ISO 8601"),
+        (TABLE.replace("2026-02-01", "46054"), 4, "timestamp: looks like a spreadsheet's count of days"),
         (TABLE.replace("tea", "tea, hot"), 4, "has 6 cells, but the header has 5"),
         (TABLE.replace("tea", '"tea'), 4, "close each quoted cell"),
         (TABLE.replace("tea", ""), 4, "(this one has 'id', 'timestamp', 'year')"),
@@ -113,6 +114,47 @@ def test_a_bad_record_is_named_by_its_line_and_nothing_is_stored(read, body, lin
     assert detail.startswith(f"line {line}: ")
     assert cause in detail
     assert stored == []
+
+
+@pytest.mark.parametrize(
+    ("number", "time_format", "expected"),
+    [
+        ("20250304", None, "2025-03-04T00:00:00+09:00"),
+        ("20250304.0", None, "2025-03-04T00:00:00+09:00"),
+        ("202503040900", None, "2025-03-04T09:00:00+09:00"),
+        ("20250304090005", None, "2025-03-04T09:00:05+09:00"),
+        ("20250304090005250", None, "2025-03-04T09:00:05.25+09:00"),
+        ("1741046400", None, "2025-03-04T00:00:00Z"),
+        ("1741046400000.0", None, "2025-03-04T00:00:00Z"),
+        ("1741046400000000", None, "2025-03-04T00:00:00Z"),
+        ("1741046400000000000", None, "2025-03-04T00:00:00Z"),
+        ("45720.375", "excel", "2025-03-04T09:00:00+09:00"),
+        ("14032025", "%d%m%Y", "2025-03-14T00:00:00+09:00"),
+        ("86400", "epoch", "1970-01-02T00:00:00Z"),
+        ("45720.375", None, "spreadsheet's count of days"),
+        ("2025", None, "is a number, but neither"),
+        ("12.5", None, "is a number, but neither"),
+        ("14032025", None, "is a number, but neither"),
+        ("20251304", None, "is a number, but neither"),
+        ("140320250900", None, "is a number, but neither"),
+        ("2503040900", None, "could be a date in digits"),
+        ("2099030409", None, "could be a date in digits"),
+    ],
+)
+def test_a_time_in_digits_is_the_right_date_or_is_refused(read, number, time_format, expected):
+    options = {"timezone": "Asia/Tokyo"} | ({"time_format": time_format} if time_format else {})
+    for body in (f"text,date\na,{number}", f'{{"text": "a", "date": {number}}}'):
+        if expected[0].isdigit():
+            [memory] = read(body, **options)[1]
+            assert datetime.fromisoformat(memory["timestamp"]) == datetime.fromisoformat(expected)
+        else:
+            detail = read(body, expect=422, **options)[0]
+            assert "date: " in detail
+            assert expected in detail
+
+
+def test_a_duration_is_not_taken_for_an_expiry_long_past(read):
+    assert read([{"content": "a", "expires_at": 3600}], expect=422)[0].startswith("line 1: expires_at: is a")
 
 
 def test_several_faults_are_reported_at_once(read):

@@ -1,6 +1,8 @@
 """Short ways to export and import in tests."""
 
+import io
 import json
+import zipfile
 
 from tests.harness import axis
 
@@ -13,6 +15,13 @@ def said(content, day=None, **fields):
     """A record with a vector, dated that day of January 2020."""
     dated = {} if day is None else {"timestamp": f"2020-01-{day:02}T00:00:00Z"}
     return {"content": content, "vector": axis(1), **dated, **fields}
+
+
+def zipped(files):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, body in files.items():
+            archive.writestr(name, lines(body) if isinstance(body, list) else body)
+    return packed.getvalue()
 
 
 def import_(running, body, *, expect=200, **options):
@@ -35,5 +44,5 @@ def oldest_first(running, field="content", **query):
 
 
 def counts(report):
-    names = ("added", "unchanged", "kept", "replaced", "skipped")
+    names = ("added", "unchanged", "kept", "conflicts", "replaced", "superseded", "skipped")
     return {name: report[name] for name in names if report[name]}

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from app.commands import Commands
 from app.commands.parser import utf8_text
+from app.commands.signals import cleaning_up_when_terminated
 from app.errors import InvalidInputError
 
 
@@ -35,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     from app.service.transfer.exporting import export
     from app.settings import load_settings
 
-    with open_store(load_settings()) as store:
+    with cleaning_up_when_terminated(), open_store(load_settings()) as store:
         try:
             with _output(arguments.file) as out, progress_callback("Exporting", "memories") as show:
                 count = export(store, arguments.namespace, out, show)

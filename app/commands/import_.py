@@ -1,41 +1,48 @@
 """`nearfar import`."""
 
 import argparse
+import os
 import re
 import shutil
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import BinaryIO
 
 from app.commands import Commands
-from app.errors import InvalidInputError
+from app.commands.signals import cleaning_up_when_terminated
+from app.commands.terminal import printable
+from app.errors import ConflictError, InvalidInputError
+
+_CONFLICTS = 3
 
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser(
         "import",
-        help="read memories from a file",
-        description="Store an export, JSON Lines, a JSON array, CSV or a chat log in the configured "
-        "database; a server may be running or not. The file is checked first; a rerun adds no duplicates.",
+        help="read memories from files",
+        description="Store exports, JSON, CSV, chat logs and Markdown notes in the configured database; a "
+        "server may be running or not. All is checked first; a rerun adds no duplicates. The exit status "
+        f"is {_CONFLICTS} if records were not stored because other memories have their ids.",
     )
     add = parser.add_argument
-    add("file", metavar="FILE", help="- for standard input")
+    add("files", nargs="+", metavar="FILE", help="a file, a folder or a zip; - for standard input")
     add("-n", "--namespace", metavar="NAME", help="where they go (where the file says, else `default`)")
     add("--timezone", metavar="ZONE", help="of times with no offset, such as Asia/Tokyo; UTC when absent")
     add(
         "--time-format",
         metavar="FORMAT",
-        help="of times that are not ISO 8601, such as '%%d/%%m/%%Y %%H:%%M'",
+        help="of times that are not ISO 8601, such as '%%d/%%m/%%Y %%H:%%M', excel or epoch",
     )
     add("--undated", metavar="TIME", help="the time of records that have none; now when absent")
     add("--encoding", help="of a file that is not Unicode, such as cp1252")
+    add("--name", metavar="PATH", help="the file's path, such as notes/tea.md, for standard input")
+    add("--ids", choices=("shared", "apart"), help="whether a stored id means the same memory (worked out)")
     add("--replace", action="store_true", help="overwrite stored memories and settings that differ")
     add("--dry-run", action="store_true", help="check and count, and store nothing")
     parser.set_defaults(run=run)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     from pydantic import ValidationError
 
     from app.domain.faults import describe, quoted
@@ -45,6 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     from app.service.transfer.importing import Import
     from app.service.transfer.options import ImportOptions
     from app.service.transfer.scratch import clear_abandoned, scratch_folder
+    from app.service.transfer.sources import Given
     from app.settings import load_settings
 
     try:
@@ -52,35 +60,38 @@ def run(arguments: argparse.Namespace) -> None:
     except ValidationError as error:
         raise InvalidInputError(describe(error, name=lambda at: _flag(at[0]))) from None
     settings = load_settings()
-    with patiently(), ExitStack() as stack:
-        file = sys.stdin.buffer if arguments.file == "-" else stack.enter_context(_open(arguments.file))
+    with cleaning_up_when_terminated(), patiently(), ExitStack() as stack:
+        for name in arguments.files:
+            _require_readable(name)
+        if options.name and len(arguments.files) > 1:
+            raise InvalidInputError("--name: names one file, but there are several; leave it out")
         service = stack.enter_context(open_service(settings, background=False))
         # Said first, for whoever expects the server at NEARFAR_URL or has forgotten NEARFAR_DATABASE_URL.
         print(f"Using {service.store.location}.", file=sys.stderr)
         clear_abandoned(settings.data_dir)
         scratch = stack.enter_context(scratch_folder(settings.data_dir))
-        source = Path(arguments.file)
-        # A pipe can be read only once.
-        if arguments.file == "-" or not source.is_file():
-            with (source := scratch / "input").open("wb") as copy:
-                shutil.copyfileobj(file, copy)
+        given = [
+            Given(*_located(name, scratch / f"input-{at}", options.name))
+            for at, name in enumerate(arguments.files)
+        ]
         checking = stack.enter_context(progress_callback("Checking", "bytes"))
         storing = stack.enter_context(
             progress_callback("Comparing" if options.dry_run else "Storing", "memories")
         )
         job = Import(service, options, indexed=False, checking=checking, storing=storing)
         try:
-            report = job.run(source, scratch)
-        except InvalidInputError as error:
+            report = job.run(given, scratch)
+        except (InvalidInputError, ConflictError) as error:
             raise InvalidInputError(_with_flags(str(error))) from None
 
     names = report.namespaces
     where = quoted(names[0]) if len(names) == 1 else f"{len(names):,} namespaces"
-    counts = report.model_dump(include={"unchanged", "kept", "replaced", "skipped"})
+    counts = report.model_dump(include={"unchanged", "kept", "replaced", "superseded", "skipped"})
     rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
     print(f"{'Would add' if options.dry_run else 'Added'} {report.added:,} memories to {where}{rest}.")
     for note in report.notes:
-        print(f"Note: {_with_flags(note)}.", file=sys.stderr)
+        print(f"Note: {printable(_with_flags(note))}.", file=sys.stderr)
+    return _CONFLICTS if report.conflicts else 0
 
 
 def _flag(option: object) -> str:
@@ -92,8 +103,21 @@ def _with_flags(message: str) -> str:
     return re.sub(r"(?<=the option )`(\w+)`", lambda option: _flag(option[1]), message)
 
 
-def _open(name: str) -> BinaryIO:
+def _require_readable(name: str) -> None:
     try:
-        return Path(name).open("rb")
+        if name != "-":
+            Path(name).stat()
     except OSError as error:
         raise InvalidInputError(f"cannot read {name}: {error.strerror}; check the path") from None
+
+
+def _located(name: str, copy: Path, chosen: str | None) -> tuple[Path, str, str]:
+    """Where it can be read, what messages call it, and its path: the same from any working folder."""
+    path = Path(name)
+    if name != "-" and (path.is_dir() or path.is_file()):
+        steps = Path(os.path.abspath(path)).parts[1:]  # noqa: PTH100
+        return path, name, chosen or "/".join(steps[-1 if path.is_dir() else -2 :])
+    # A pipe can be read only once.
+    with nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb") as pipe, copy.open("wb") as out:
+        shutil.copyfileobj(pipe, out)
+    return copy, chosen or "", chosen or ""

@@ -11,6 +11,7 @@ from app.index.upkeep import erasure_due
 from app.service.background import surviving
 from app.service.forget import forget_expired
 from app.service.parts import Service
+from app.service.transfer.scratch import clear_abandoned
 
 # An index or snapshot that is further behind than this is rebuilt instead of caught up.
 COMMITS_KEPT = 30 * moments.DAY
@@ -18,9 +19,13 @@ COMMITS_KEPT = 30 * moments.DAY
 
 def sweep(service: Service) -> None:
     """A step or a namespace that fails holds up no other."""
-    for step in (_sweep_expired, _sweep_store, _sweep_snapshots, _sweep_indexes):
+    for step in (_sweep_transfers, _sweep_expired, _sweep_store, _sweep_snapshots, _sweep_indexes):
         with surviving("the sweep"):
             step(service)
+
+
+def _sweep_transfers(service: Service) -> None:
+    clear_abandoned(service.settings.data_dir)
 
 
 def _sweep_expired(service: Service) -> None:

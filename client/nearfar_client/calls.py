@@ -17,6 +17,7 @@ from nearfar_client.errors import (
     UnreachableError,
 )
 from nearfar_client.exchange import Call, Exchange
+from nearfar_client.uploads import upload
 
 # Multiples of the timeout, for calls that embed or move many rows.
 _BULK, _TRANSFER = 10, 60
@@ -224,10 +225,14 @@ class Calls:
         namespace: str | None = None,
         **settings: Unpack[options.ImportOptions],
     ) -> models.Imported:
-        """Sends an export, JSON Lines, JSON or CSV. With no namespace given, the file's own counts."""
+        """Sends a file, a zip or a folder. With no namespace given, the file's own counts.
+
+        Records that the answer counts as `conflicts` were not stored.
+        """
         name = self._namespace if namespace is None else namespace
-        with Path(path).open("rb") as source:
-            call = Call("POST", "/import", name, query={**settings, "namespace": name}, source=source)
+        with upload(Path(path)) as (source, file_name):
+            query = {"name": file_name, **settings, "namespace": name}
+            call = Call("POST", "/import", name, query=query, source=source)
             call.patience = _TRANSFER
             return await self._exchange.ask(models.Imported, call)
 

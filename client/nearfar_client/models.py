@@ -97,7 +97,9 @@ class Imported(Answer):
     added: int
     unchanged: int
     kept: int
+    conflicts: int = 0
     replaced: int
+    superseded: int = 0
     skipped: int
     moved: int
     namespaces: list[str]

@@ -88,6 +88,8 @@ class ImportOptions(TypedDict, total=False):
     time_format: str | None
     undated: Moment | None
     encoding: str | None
+    name: str | None
+    ids: Literal["shared", "apart"] | None
     replace: bool
     dry_run: bool
 

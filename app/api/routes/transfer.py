@@ -27,6 +27,7 @@ from app.service.transfer.exporting import export_to_path
 from app.service.transfer.importing import Import
 from app.service.transfer.options import Imported, ImportOptions
 from app.service.transfer.scratch import clear_abandoned, scratch_folder
+from app.service.transfer.sources import Given, is_zip
 
 JSON_LINES = "application/x-ndjson"
 MOST_TRANSFERS = 8
@@ -128,7 +129,7 @@ class _Download(StreamingResponse):
 
 @router.post("/import", **_documented_import())
 async def import_memories(request: Request) -> Response:
-    """The body is an export, JSON Lines, a JSON array or CSV. All is checked before any is stored."""
+    """The body is an export, JSON, CSV, Markdown or a zip of those. All is checked before any is stored."""
     options, access, service = query_of(request, ImportOptions), access_of(request), service_of(request)
     if options.namespace or not any(grant.write for grant in access.grants):
         access.require(options.namespace or DEFAULT_NAMESPACE, write=True)
@@ -136,9 +137,13 @@ async def import_memories(request: Request) -> Response:
         raise InvalidInputError("body: is a form; send the file itself, as `curl --data-binary @FILE` does")
     transfers: _Transfers = request.app.state.transfers
     with transfers.folder() as folder:
-        size = await _receive(request, folder / "upload", service.settings.max_import_bytes)
-        job = Import(service, options, access, bulk=size > BULK_BYTES, stopping=transfers.stopping)
-        report = await transfers.imports.run(partial(job.run, folder / "upload", folder))
+        limit, upload = service.settings.max_import_bytes, folder / "upload"
+        is_large = await _receive(request, upload, limit) > BULK_BYTES or is_zip(upload)
+        job = Import(
+            service, options, access, bulk=is_large, most_unpacked=limit, stopping=transfers.stopping
+        )
+        given = Given(upload, options.name or "", options.name or "")
+        report = await transfers.imports.run(partial(job.run, [given], folder))
     return json_response(report.model_dump() | ({"dry_run": True} if options.dry_run else {}))
 
 

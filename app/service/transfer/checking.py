@@ -1,12 +1,11 @@
-"""Goes through a whole file before any of it is stored."""
+"""Goes through all the files before any of them is stored."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
-
-import numpy as np
-from numpy.typing import NDArray
 
 from app.domain import moments
 from app.domain.access import Access
@@ -14,29 +13,24 @@ from app.domain.faults import quoted
 from app.domain.fields import DEFAULT_NAMESPACE
 from app.domain.namespace import NamespaceSettings
 from app.embedding.absent import AbsentEmbedder
-from app.errors import InvalidInputError
+from app.errors import InvalidInputError, TooLargeError
 from app.service.scribe import Scribe
 from app.service.transfer.exporting import Progress
-from app.service.transfer.options import BadRecordError, ImportOptions, Notes, at_line
-from app.service.transfer.planning import Found, check_links, in_order
+from app.service.transfer.found import Found
+from app.service.transfer.options import ImportOptions, NoMemoryError, Notes, at_line, in_file
+from app.service.transfer.planning import Part, plan_part
 from app.service.transfer.reading.entries import Declared, Entries, Entry
+from app.service.transfer.reading.formats.markdown import looks_like_markdown, sections
+from app.service.transfer.reading.json_records import first_character
 from app.service.transfer.reading.records import Checked, Checker
 from app.service.transfer.reading.text import Text
-from app.service.transfer.staged import stage
+from app.service.transfer.reading.times import read_time
+from app.service.transfer.sources import MARKDOWN, RECORDS, Given, Source, open_sources
+from app.service.transfer.staged import Stage, Staged
 
 _MOST_FAULTS = 10
 _REPORT_EVERY = 500
-
-
-@dataclass(slots=True)
-class Part:
-    """What goes into one namespace, in the order to store it."""
-
-    namespace: str
-    settings: NamespaceSettings | None
-    rows: NDArray[np.void]
-    # By id, for memories that come back as history: the stored memory that superseded each.
-    successors: dict[str, str]
+_FILES_SHOWN = 5
 
 
 @dataclass(slots=True)
@@ -50,55 +44,117 @@ class Plan:
     embeds: bool
 
 
-def check_file(
-    source: Path, staged: Path, options: ImportOptions, access: Access, progress: Progress, scribe: Scribe
+def check_files(
+    given: Sequence[Given],
+    most_unpacked: int | None,
+    staged: Path,
+    options: ImportOptions,
+    access: Access,
+    progress: Progress,
+    scribe: Scribe,
 ) -> Plan:
-    size = source.stat().st_size
-    with source.open("rb") as file, staged.open("wb") as out:
+    with open_sources(given, most_unpacked) as sources, staged.open("w+b") as out:
         survey = _Survey(scribe, options, access, out)
-        text = Text(file, options.encoding)
-        try:
-            survey.read(text, PurePosixPath(source.name), lambda: progress(file.tell(), size))
-        except BadRecordError as fault:
-            survey.faults.append(str(fault))
-        finally:
-            text.close()
-    progress(size, size)
-    if survey.faults:
-        raise InvalidInputError("\n".join(survey.faults))
-    return survey.plan()
+        total, done = sum(source.size for source in sources.files), 0
+        empty = []
+        for source in sources.files:
+            if not survey.read(source, partial(_report, progress, done, total)):
+                empty.append(source.label)
+            done += source.size
+            if len(survey.faults) > _MOST_FAULTS:
+                break
+        progress(total, total)
+        if survey.faults:
+            raise InvalidInputError("\n".join(survey.faults[: _MOST_FAULTS + 1]))
+        left_out = empty + sources.left_out
+        some = ", ".join(map(quoted, left_out[:_FILES_SHOWN])) + ", …" * (len(left_out) > _FILES_SHOWN)
+        if len(empty) == len(sources.files):
+            raise InvalidInputError(
+                f"no file holds memories ({some or 'there are none'}); an import reads Markdown, and JSON or "
+                "CSV with a `content` field. Save a workbook or a document as one of those"
+            )
+        plan = survey.plan()
+    if left_out:
+        plan.notes.append(f"files that hold no memories were left out: {len(left_out):,} ({some})")
+    return plan
+
+
+def _report(progress: Progress, before: int, total: int, within_file: int) -> None:
+    progress(before + within_file, total)
 
 
 class _Survey:
     def __init__(self, scribe: Scribe, options: ImportOptions, access: Access, out: BinaryIO) -> None:
-        self._store, self._options, self._access, self._out = scribe.store, options, access, out
+        self._store, self._options, self._access, self._stage = scribe.store, options, access, Stage(out)
         self._notes, self._now = Notes(), moments.now()
-        self._entries = Entries(self._notes, options=options, scratch=Path(out.name).parent)
+        self._entries = Entries(self._notes, self._open_other, options=options, scratch=Path(out.name).parent)
         self._settings: dict[str, NamespaceSettings] = {}
         self._shared: dict[str, Any] = {}
         self._inherited: dict[str, Any] = {}
         can_embed = not isinstance(scribe.embedder, AbsentEmbedder)
         self._checker = Checker(options, scribe.model, can_embed, self._notes)
-        try:
-            given = options.undated and moments.parse(options.undated, self._checker.zone)
-        except ValueError as error:
-            raise InvalidInputError(f"undated: {error}") from None
-        self._undated = moments.from_datetime(given) if given else self._now
-        self._found: dict[str, Found] = {}
+        self._undated = self._now
+        if options.undated:
+            try:
+                time = read_time(options.undated, None, is_past=True)
+                self._undated = moments.from_datetime(moments.parse(time, self._checker.zone))
+            except ValueError:
+                raise InvalidInputError(
+                    "undated: should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds since 1973"
+                ) from None
+        self._files: dict[str, list[Found]] = defaultdict(list)
         self._named: str | None = None
-        self._offset = self._skipped = 0
+        self._skipped = 0
         self._embeds = False
         self.faults: list[str] = []
 
-    def read(self, text: Text, path: PurePosixPath, report: Callable[[], None]) -> None:
-        for count, entry in enumerate(self._entries.read(text, path)):
-            if isinstance(entry, Declared):
-                self._found_in(entry.line, entry.name)
-                self._settings[entry.name] = entry.settings
-            else:
-                self._check(entry)
-            if count % _REPORT_EVERY == 0:
-                report()
+    def read(self, source: Source, report: Callable[[int], None]) -> bool:
+        """False for a file in a folder or zip that is about something else, such as a list of users."""
+        self._source, self._notes.file = source, source.label
+        self._found: dict[str, Found] = {}
+        self._checker.start_file()
+        before = (len(self.faults), self._skipped, dict(self._notes.remarks))
+        # Whether anything in it is a memory, be it a faulty one.
+        self._has_memories = source.beside is None
+        try:
+            with source.text(self._options.encoding) as text:
+                for count, entry in enumerate(self._entries_of(text)):
+                    if isinstance(entry, Declared):
+                        self._found_in(entry.line, entry.name)
+                        self._settings[entry.name] = entry.settings
+                    else:
+                        self._check(entry)
+                    if count % _REPORT_EVERY == 0:
+                        report(text.bytes_read())
+                    if len(self.faults) > _MOST_FAULTS and self._has_memories:
+                        break
+        except InvalidInputError as fault:
+            self._add_fault(fault, str(fault))
+        except TooLargeError as fault:
+            raise TooLargeError(in_file(source.label, fault)) from None
+        if not self._has_memories:
+            del self.faults[before[0] :]
+            _, self._skipped, self._notes.remarks = before
+        return self._has_memories
+
+    def _entries_of(self, text: Text) -> Iterator[Entry | Declared]:
+        source = self._source
+        if not first_character(text):
+            raise NoMemoryError("the file is empty; check the command that wrote it")
+        suffix = source.path.suffix.lower()
+        self._is_note = suffix in MARKDOWN or (suffix not in RECORDS and looks_like_markdown(text))
+        if not self._is_note:
+            path = PurePosixPath(source.path.name) if source.beside is None else source.path
+            yield from self._entries.read(text, path)
+            return
+        for number, (line, section) in enumerate(sections(text, source.path, self._notes)):
+            yield Entry(line, number, "", section, {})
+        if not self._found and not self.faults:
+            raise NoMemoryError("the note has no text; write some below its front matter")
+
+    def _open_other(self, path: PurePosixPath) -> Text | None:
+        other = (self._source.beside or {}).get(path)
+        return other and Text(other.open(), self._options.encoding)
 
     def _check(self, entry: Entry) -> None:
         try:
@@ -107,28 +163,33 @@ class _Survey:
                 self._shared = entry.shared
             checked = self._checker.check(entry.line, entry.raw, self._inherited, entry.model)
         except InvalidInputError as fault:
-            self._add_fault(entry.line, f"{entry.label}{fault}")
+            is_last = len(self.faults) == _MOST_FAULTS
+            cause = "has a fault too, and the rest was not read" if is_last else f"{entry.label}{fault}"
+            self._add_fault(fault, str(at_line(entry.line, cause)))
         else:
+            self._has_memories = True
             self._add(entry.line, entry.number, checked)
 
-    def _add_fault(self, line: int, cause: str) -> None:
-        if len(self.faults) == _MOST_FAULTS:
-            raise at_line(line, "has a fault too, and the rest was not read")
-        self.faults.append(str(at_line(line, cause)))
+    def _add_fault(self, fault: InvalidInputError, message: str) -> None:
+        self._has_memories |= not isinstance(fault, NoMemoryError)
+        if len(self.faults) <= _MOST_FAULTS:
+            self.faults.append(in_file(self._source.label, message))
 
     def _found_in(self, line: int, named: str | None) -> Found:
+        self._has_memories = True
         if self._options.namespace and named:
             if self._named not in (None, named):
                 raise at_line(
                     line,
-                    f"namespace: the file holds both {quoted(self._named or '')} and {quoted(named)}; "
+                    f"namespace: the import holds both {quoted(self._named or '')} and {quoted(named)}; "
                     "give no namespace, so that each keeps its own",
                 )
             self._named = named
         name = self._options.namespace or named or DEFAULT_NAMESPACE
         if name not in self._found:
             self._access.require(name, write=True)
-            self._found[name] = Found()
+            self._found[name] = Found(self._stage, self._source.label, self._is_note)
+            self._files[name].append(self._found[name])
         return self._found[name]
 
     def _add(self, line: int, number: int, checked: Checked | None) -> None:
@@ -139,26 +200,20 @@ class _Survey:
         found = self._found_in(line, record.namespace)
         if record.expires_at is not None and record.expires_at <= self._now:
             self._notes.add(line, "has expired, and was skipped")
-            # One that may have superseded another is written all the same, to take that history with it.
-            if not (record.supersedes or checked.restored):
-                found.expired.add(hash(checked.id))
-                self._skipped += 1
-                return
-        if record.supersedes and not checked.restored:
-            other, other_line = found.links.setdefault(record.supersedes, (checked.id, line))
-            if other != checked.id:
-                self._add_fault(line, f"supersedes: line {other_line} supersedes the same memory; keep one")
+            self._skipped += 1
+            if record.id:
+                found.expired[record.id] = (record.supersedes, record.superseded_by)
+            return
         self._embeds |= checked.embedded is None
-        size = stage(self._out, checked)
-        found.add(checked, line, number, self._offset, size)
-        self._offset += size
+        exported = record.vector_supplied is not None and record.timestamp is not None
+        found.add(Staged.of(checked), line, number, exported=exported)
 
     def plan(self) -> Plan:
         parts, repeated = [], 0
-        with self._store.read() as reader:
-            for name, found in self._found.items():
-                rows, ids = in_order(found, self._undated, self._now, self._notes)
-                repeated += len(found.table()) - len(rows)
-                successors = check_links(reader, name, found, ids, self._now)
-                parts.append(Part(name, self._settings.get(self._named or name), rows, successors))
+        with self._store.snapshot() as reader:
+            for name, files in self._files.items():
+                part = plan_part(reader, name, files, self._options, self._undated, self._now, self._notes)
+                part.settings = self._settings.get(self._named or name)
+                repeated += sum(map(len, files)) - len(part.rows)
+                parts.append(part)
         return Plan(parts, self._skipped, repeated, self._notes.lines(), self._embeds)

@@ -1,7 +1,7 @@
 """An import from start to end: check all, store in batches, place by time."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,20 +10,27 @@ from typing import TypeVar
 
 from app.domain.access import FULL_ACCESS, Access
 from app.domain.faults import quoted
+from app.domain.fields import MAX_BATCH
 from app.embedding.patience import patiently
 from app.errors import NearfarError, UnavailableError
 from app.service.parts import Service
 from app.service.scribe import Scribe
-from app.service.transfer.checking import Part, check_file
+from app.service.transfer.checking import check_files
 from app.service.transfer.exporting import Progress, unwatched
 from app.service.transfer.options import Imported, ImportOptions
 from app.service.transfer.placing import Landed, place
+from app.service.transfer.planning import Part
+from app.service.transfer.sources import Given
 from app.service.transfer.staged import Batch, batches
-from app.service.transfer.storing import Stored, store_batch, store_settings
+from app.service.transfer.storing import Stored, retire, store_batch, store_settings
 
 T = TypeVar("T")
 
 _IDS_SHOWN = 5
+
+
+def _some(ids: list[str], count: int) -> str:
+    return ", ".join(map(quoted, ids)) + ", …" * (count > len(ids))
 
 
 @dataclass(slots=True)
@@ -35,17 +42,22 @@ class Import:
     bulk: bool = False
     # Keep this process's indexes in step. A command has no use for them, and its memory stays flat.
     indexed: bool = True
+    # The most bytes that a zip may unpack to.
+    most_unpacked: int | None = None
     checking: Progress = unwatched
     storing: Progress = unwatched
     stopping: threading.Event = field(default_factory=threading.Event)
     _report: Imported = field(default_factory=Imported)
-    _differing: list[str] = field(default_factory=list)
+    _conflicts: list[str] = field(default_factory=list)
+    _corrected: list[str] = field(default_factory=list)
     _done: int = 0
     _total: int = 0
 
-    def run(self, source: Path, scratch: Path) -> Imported:
+    def run(self, given: Sequence[Given], scratch: Path) -> Imported:
         report, staged = self._report, scratch / "staged"
-        plan = self._do(partial(check_file, source, staged, self.options, self.access, self.checking))
+        plan = self._do(
+            partial(check_files, given, self.most_unpacked, staged, self.options, self.access, self.checking)
+        )
         report.skipped, report.unchanged, report.notes = plan.skipped, plan.repeated, plan.notes
         report.namespaces = [part.namespace for part in plan.parts]
         self._total = sum(len(part.rows) for part in plan.parts)
@@ -56,10 +68,15 @@ class Import:
         except NearfarError as error:
             error.args = (f"{error}; {self._done:,} of {self._total:,} memories are in, and a rerun goes on",)
             raise
-        if report.kept:
+        if report.conflicts:
             report.notes.append(
-                f"stored memories that differ from the file were kept ({', '.join(self._differing)}"
-                f"{', …' * (report.kept > _IDS_SHOWN)}); the option `replace` overwrites them"
+                f"{report.conflicts:,} records were not stored, because memories that differ have their ids "
+                f"({_some(self._conflicts, report.conflicts)}). That is right if you corrected those; "
+                "to store both, give the option `ids` as apart"
+            )
+        if corrected := report.kept - report.conflicts:
+            report.notes.append(
+                f"stored memories that differ from the file were kept ({_some(self._corrected, corrected)})"
             )
         if report.added and report.unchanged + report.kept + report.replaced > plan.repeated:
             report.notes.append(
@@ -73,13 +90,14 @@ class Import:
         if part.settings is not None:
             if not self._do(partial(store_settings, name, part.settings, self.options)):
                 self._report.notes.append(
-                    f"{quoted(name)} keeps its own settings; the option `replace` takes the file's"
+                    f"{quoted(name)} keeps its own settings, which differ from the file's"
                 )
             self._refresh(name)
         landed = Landed()
         try:
             for rows in batches(part.rows, embeds=embeds):
                 landed.extend(self._store_batch(Batch(staged, name, rows, part.successors)).landed)
+            self._retire(name, part.outdated)
         except (NearfarError, OSError, KeyboardInterrupt):
             # The half that is stored must not push newer memories out of the window either.
             with suppress(NearfarError):
@@ -98,15 +116,27 @@ class Import:
         replaced = len(stored.differing) * self.options.replace
         report.added += stored.added
         report.unchanged += stored.unchanged
-        report.skipped += stored.expired
         report.replaced += replaced
         report.kept += len(stored.differing) - replaced
-        self._differing += map(quoted, stored.differing[: _IDS_SHOWN - len(self._differing)])
+        if not self.options.replace:
+            report.conflicts += len(stored.conflicts)
+            corrected = sorted(set(stored.differing).difference(stored.conflicts))
+            self._conflicts += stored.conflicts[: _IDS_SHOWN - len(self._conflicts)]
+            self._corrected += corrected[: _IDS_SHOWN - len(self._corrected)]
         if stored.change is not None:
             self.service.metrics.rows_written.inc(stored.added + replaced)
         self._done += len(batch.rows)
         self.storing(self._done, self._total)
         return stored
+
+    def _retire(self, name: str, outdated: dict[str, str]) -> None:
+        self._report.superseded += len(outdated)
+        keeper, pairs = self.service.keeper, [] if self.options.dry_run else list(outdated.items())
+        for start in range(0, len(pairs), MAX_BATCH):
+            with keeper.writing() as token:
+                change = self._do(partial(retire, name, dict(pairs[start : start + MAX_BATCH]), token))
+                if change is not None and self.indexed:
+                    keeper.publish(change)
 
     def _place(self, name: str, landed: Landed) -> None:
         """Also when nothing was stored: the last run may have been killed just before this step."""

@@ -2,8 +2,7 @@
 
 import codecs
 import io
-from collections import Counter
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -31,11 +30,16 @@ class ImportOptions(Input):
     )
     timezone: ZoneName | None = Field(None, description="The zone of times with no offset; UTC when absent.")
     time_format: Short | None = Field(
-        None, description="How times that are not ISO 8601 are written, such as `%d/%m/%Y %H:%M`."
+        None,
+        description="How times that are not ISO 8601 are written: `%d/%m/%Y`, `excel`, `epoch`.",
     )
     undated: Short | None = Field(None, description="The time of records that have none; now when absent.")
     encoding: Annotated[Short, AfterValidator(_text_encoding)] | None = Field(
         None, description="The file's encoding, such as `cp1252`, when it is not Unicode."
+    )
+    name: Name | None = Field(None, description="The file's path, such as `notes/tea.md`. A note keeps it.")
+    ids: Literal["shared", "apart"] | None = Field(
+        None, description="Whether an id that is stored means the same memory; worked out when absent."
     )
     replace: bool = Field(False, description="Overwrite stored memories and settings that differ.")
     dry_run: bool = Field(False, description="Check and count, and store nothing.")
@@ -45,7 +49,9 @@ class Imported(BaseModel):
     added: int = 0
     unchanged: int = Field(0, description="Already stored, just as the file has them.")
     kept: int = Field(0, description="Stored with other values than the file's, and left so.")
+    conflicts: int = Field(0, description="Those of the kept that may be other memories, and so are missing.")
     replaced: int = 0
+    superseded: int = Field(0, description="Stored sections that their Markdown note no longer has.")
     skipped: int = Field(0, description="Messages with no text, and memories that have expired.")
     moved: int = Field(0, description="Rows renumbered so that the file's memories lie at their times.")
     namespaces: list[str] = []
@@ -56,6 +62,14 @@ class BadRecordError(InvalidInputError):
     """A fault in the file, named by its line."""
 
 
+class NoMemoryError(BadRecordError):
+    """It has no content. In a folder or zip, a file with nothing but this fault is left out."""
+
+
+def in_file(label: str, message: object) -> str:
+    return f"{label}: {message}" if label else str(message)
+
+
 def at_line(line: int, cause: object) -> BadRecordError:
     return BadRecordError(f"line {line}: {cause}")
 
@@ -64,17 +78,18 @@ class Notes:
     """Each remark once, with how often it applied and where first."""
 
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._first_line: dict[str, int] = {}
+        # The label of the file that is being read.
+        self.file = ""
+        self.remarks: dict[str, tuple[str, int]] = {}
 
     def add(self, line: int, remark: str, times: int = 1) -> None:
-        if remark not in self._counts and len(self._counts) >= _MOST_NOTES:
+        if remark not in self.remarks and len(self.remarks) >= _MOST_NOTES:
             remark = "there is more of this kind than can be listed"
-        self._counts[remark] += times
-        self._first_line.setdefault(remark, line)
+        where, count = self.remarks.get(remark) or (in_file(self.file, f"line {line}"), 0)
+        self.remarks[remark] = (where, count + times)
 
     def lines(self) -> list[str]:
         return [
-            f"line {self._first_line[remark]}{f' and {count - 1:,} more' * (count > 1)}: {remark}"
-            for remark, count in self._counts.items()
+            f"{where}{f' and {count - 1:,} more' * (count > 1)}: {remark}"
+            for remark, (where, count) in self.remarks.items()
         ]

@@ -13,7 +13,7 @@ from app.errors import UnavailableError
 
 _FOLDER = "transfers"
 _LOCK = "in-use"
-# A folder this new may be about to be locked.
+# An empty folder this new may be about to be locked.
 _YOUNG_SECONDS = 5
 
 
@@ -39,8 +39,10 @@ def clear_abandoned(data_dir: Path) -> None:
     """What a killed process left holds memories that may since have been deleted."""
     for folder in (data_dir / _FOLDER).glob("*"):
         with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _YOUNG_SECONDS:
-                # Windows cannot remove the lock's file while it is held.
+            is_young = time.time() - folder.stat().st_mtime <= _YOUNG_SECONDS
+            # Its owner writes into it only once it holds the lock.
+            if not is_young or any(path.name != _LOCK for path in folder.iterdir()):
                 with FileLock(folder / _LOCK, timeout=0):
                     pass
+                # Windows would not remove the lock while it is held.
                 shutil.rmtree(folder, ignore_errors=True)

@@ -1,20 +1,20 @@
 """Writing a file's settings and memories. Each step can run in a bulk worker."""
 
-import json
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from app.domain import moments
 from app.domain.fields import EMPTY_OBJECT
-from app.domain.memory import Memory
+from app.domain.memory import Draft, Memory
 from app.domain.namespace import NamespaceSettings
 from app.index.delta import Change
-from app.service.revision import Incoming, settle_expiry
+from app.service.revision import Incoming, Revision, settle_expiry
 from app.service.scribe import Scribe
+from app.service.transfer.found import identity, sorted_json
 from app.service.transfer.options import ImportOptions
 from app.service.transfer.placing import Landed
-from app.service.transfer.staged import Batch
+from app.service.transfer.staged import Batch, Waiting
 
 
 @dataclass(slots=True)
@@ -23,10 +23,16 @@ class Stored:
 
     added: int = 0
     unchanged: int = 0
-    expired: int = 0
     differing: list[str] = field(default_factory=list)
+    # Those of the differing that may be other memories.
+    conflicts: list[str] = field(default_factory=list)
     landed: Landed = field(default_factory=Landed)
     change: Change | None = None
+
+    def note_difference(self, row: Memory, each: Waiting) -> None:
+        self.differing.append(row.id)
+        if _may_be_another(row, each):
+            self.conflicts.append(row.id)
 
 
 def store_settings(name: str, settings: NamespaceSettings, options: ImportOptions, scribe: Scribe) -> bool:
@@ -44,26 +50,22 @@ def store_settings(name: str, settings: NamespaceSettings, options: ImportOption
 
 def store_batch(batch: Batch, options: ImportOptions, token: int, scribe: Scribe) -> Stored:
     """Compares first, so that a rerun embeds nothing."""
-    read, now = list(batch.read()), moments.now()
-    ids = [incoming.draft.id or "" for incoming, _ in read]
+    read, now = {each.incoming.draft.id or "": each for each in batch.read()}, moments.now()
     rows: dict[str, Memory] = {}
     settle_expiry(scribe.store, batch.namespace)
     with scribe.store.read() as reader:
         if head := reader.head(batch.namespace):
-            rows = {row.id: row for row in reader.whole_by_id(head, ids) if not row.expired(now)}
+            rows = {row.id: row for row in reader.whole_by_id(head, list(read)) if not row.expired(now)}
 
-    outcome, writing = Stored(), []
-    for id_, (incoming, dated) in zip(ids, read, strict=True):
-        row, expiry = rows.get(id_), incoming.draft.expires_at
-        if row is None and expiry is not None and expiry <= now:
-            outcome.expired += 1
-        elif row is None:
-            outcome.added += 1
+    outcome, writing, new = Stored(), [], []
+    for id_, (incoming, dated, _) in read.items():
+        if (row := rows.get(id_)) is None:
+            new.append(id_)
         elif _matches(row, incoming, dated):
             outcome.unchanged += 1
             continue
         else:
-            outcome.differing.append(id_)
+            outcome.note_difference(row, read[id_])
             if not dated:
                 incoming.draft.timestamp = row.timestamp
         if row is None or options.replace:
@@ -73,10 +75,57 @@ def store_batch(batch: Batch, options: ImportOptions, token: int, scribe: Scribe
         written = scribe.write(batch.namespace, writing, token, field="")
         outcome.change, outcome.landed.written = written.change, True
         rows |= {row.id: row for row in written.memories}
-    for id_, (incoming, _) in zip(ids, read, strict=True):
+    for id_ in new:
+        # Another write may have taken the id since it was looked up.
+        if (row := rows.get(id_)) and row.content != read[id_].incoming.draft.content:
+            outcome.note_difference(row, read[id_])
+        else:
+            outcome.added += 1
+    for id_, each in read.items():
         if row := rows.get(id_):
-            outcome.landed.add(row, incoming.draft.content)
+            outcome.landed.add(row, each.incoming.draft.content)
     return outcome
+
+
+def retire(name: str, successors: dict[str, str], token: int, scribe: Scribe) -> Change | None:
+    """Makes these memories the history of their successors, unless they already are another's."""
+    with scribe.store.write() as writer:
+        if (head := writer.lock(name)) is None:
+            return None
+        standing = {link.id for link in writer.links(head, "id", list(set(successors.values())))}
+        rows = writer.whole_by_id(
+            head, [id_ for id_, successor in successors.items() if successor in standing]
+        )
+        history = [_as_history(row, successors[row.id]) for row in rows if row.superseded_by is None]
+        revision = Revision(writer, head, successors)
+        revision.put_all(history, field="")
+        return revision.commit(token, for_index=scribe.for_index)
+
+
+def _as_history(row: Memory, successor: str) -> Incoming:
+    fields = {name: getattr(row, name, None) for name in Draft.model_fields}
+    return Incoming(
+        Draft.model_construct(**fields),
+        row.embedded,
+        restored=True,
+        superseded_by=successor,
+        default_expiry=row.default_expiry,
+    )
+
+
+def _may_be_another(row: Memory, each: Waiting) -> bool:
+    """Or is the stored memory plainly the file's, with a correction?"""
+    draft = each.incoming.draft
+    if row.content != draft.content:
+        return each.id_given
+    time = row.timestamp if each.dated else None
+    return identity(row.content, time, row.conversation, row.speaker, row.metadata) != identity(
+        draft.content,
+        draft.timestamp if each.dated else None,
+        draft.conversation,
+        draft.speaker,
+        draft.metadata,
+    )
 
 
 def _matches(row: Memory, incoming: Incoming, dated: bool) -> bool:
@@ -86,6 +135,7 @@ def _matches(row: Memory, incoming: Incoming, dated: bool) -> bool:
         and row.kind == (draft.kind or "memory")
         and _same_json(row.metadata, draft.metadata or EMPTY_OBJECT)
         and row.supersedes == draft.supersedes
+        # A successor may have been pinned because its predecessor was.
         and (row.pinned == bool(draft.pinned) or (draft.pinned is None and draft.supersedes is not None))
         and (row.timestamp == draft.timestamp or not dated)
         and (row.expires_at == draft.expires_at or (row.default_expiry and draft.expires_at is None))
@@ -100,4 +150,4 @@ def _matches(row: Memory, incoming: Incoming, dated: bool) -> bool:
 
 def _same_json(text: str, other: str) -> bool:
     """Whatever the order of their keys."""
-    return text == other or len({json.dumps(json.loads(each), sort_keys=True) for each in (text, other)}) == 1
+    return text == other or sorted_json(text) == sorted_json(other)

@@ -10,7 +10,8 @@ from itertools import islice
 from typing import Any
 
 from app.domain.faults import quoted
-from app.service.transfer.options import Notes, at_line
+from app.errors import TooLargeError
+from app.service.transfer.options import BadRecordError, NoMemoryError, Notes, at_line
 from app.service.transfer.reading.layouts import fields_among
 from app.service.transfer.reading.text import Text, too_large
 
@@ -81,6 +82,15 @@ def csv_records(text: Text, notes: Notes) -> Iterator[tuple[int, dict[str, Any]]
         )
 
 
+def is_table(text: Text) -> bool:
+    """Rather than a note that holds a Markdown table, or a line that reads "Text"."""
+    try:
+        header = _find_header(text)
+    except (BadRecordError, TooLargeError):
+        return False
+    return header.line == 1 or (len(header.names) > 1 and header.separator != "|")
+
+
 def _find_header(text: Text) -> _Header:
     """The first of the opening lines that names the most fields, `content` among them."""
     best, most = None, (0, False)
@@ -97,11 +107,10 @@ def _find_header(text: Text) -> _Header:
             if "content" in fields.values() and not is_row and (rank := (len(fields), len(names) > 1)) > most:
                 best, most = _Header(number, separator, f"{separator} " in line, names), rank
     if best is None:
-        raise at_line(
-            1,
-            "the file starts with neither JSON ({ or [) nor a CSV header that has a `content` column; "
+        raise NoMemoryError(
+            "line 1: the file starts with neither JSON ({ or [) nor a CSV header with a `content` column; "
             "give the column of text that name, remove any comment or code fence above the JSON, "
-            "or pipe plain text into `nearfar remember --lines`",
+            "give a note a name that ends in .md, or pipe plain text into `nearfar remember --lines`"
         )
     for name, count in Counter(best.names).items():
         if count > 1:

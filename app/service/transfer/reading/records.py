@@ -1,10 +1,8 @@
 """From one record of a file to a memory that is fit to store."""
 
 import json
-import re
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Annotated, Any
 
 import xxhash
@@ -13,20 +11,20 @@ from pydantic import Field, ValidationError
 from app.domain import moments
 from app.domain.embedded import Embedded, ModelIdentity
 from app.domain.faults import describe, quoted
-from app.domain.fields import Name
+from app.domain.fields import MAX_NAME, Name
 from app.domain.memory import Draft
 from app.embedding.base import same_model
 from app.errors import InvalidInputError
-from app.service.transfer.options import ImportOptions, Notes
+from app.service.transfer.options import ImportOptions, NoMemoryError, Notes
 from app.service.transfer.reading.layouts import fields_among, is_alias, text_of
+from app.service.transfer.reading.times import read_time
 from app.service.vectors import supplied
 
 _EXPORTED = ("vector_supplied", "spans", "default_expiry")
 _LABELS = ("id", "conversation", "speaker", "supersedes", "superseded_by", "namespace")
 _KEYS_SHOWN = 6
+_SUFFIX = 10
 _TIMES = ("timestamp", "expires_at")
-# From 2001 to 2286. As seconds they would lie past the year 9999, so they are not ambiguous.
-_EPOCH_MILLISECONDS = re.compile(r"[1-9][0-9]{12}")
 _Span = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=2, max_length=2)]
 
 
@@ -48,12 +46,17 @@ class Checked:
     restored: bool
     # The record's own, or else made from what tells it from others: the same on every run.
     id: str
+    # For when another memory has that id.
+    spare_id: str
 
 
 class Checker:
     def __init__(self, options: ImportOptions, model: ModelIdentity, can_embed: bool, notes: Notes) -> None:
         self._options, self._model, self._can_embed, self._notes = options, model, can_embed, notes
         self.zone = moments.zone_named(options.timezone) if options.timezone else UTC
+        self.start_file()
+
+    def start_file(self) -> None:
         self._last_turn: tuple[str | None, str] = (None, "")
 
     def inherited(self, line: int, shared: dict[str, Any]) -> dict[str, Any]:
@@ -68,7 +71,7 @@ class Checker:
     def check(self, line: int, raw: Any, inherited: dict[str, Any], model: str | None) -> Checked | None:
         """None for a message with no text. `model` made the record's vectors, if that is known."""
         if not isinstance(raw, dict):
-            raise InvalidInputError('record: should be a JSON object, such as {"content": "..."}')
+            raise NoMemoryError('record: should be a JSON object, such as {"content": "..."}')
         fields, extra = self._split(line, raw)
         content = fields.get("content", inherited.get("content"))
         if isinstance(content, list):
@@ -79,29 +82,32 @@ class Checker:
         _add_metadata(fields, extra)
         if inherited:
             fields = _inherit(fields, inherited)
-        self._convert(fields)
+        self._convert(fields, raw)
         try:
             record = Record.model_validate(fields, context={"timezone": self.zone})
         except ValidationError as error:
-            raise InvalidInputError(_explain(error, raw)) from None
+            raise (InvalidInputError if isinstance(content, str) else NoMemoryError)(
+                _explain(error, raw)
+            ) from None
         id_ = record.id or self._fingerprint(record, fields.get("timestamp"))
+        spare_id = self._spare_id(id_, record, fields.get("timestamp"))
         self._last_turn = (record.conversation, record.content)
         restored = record.vector_supplied is not None or record.superseded_by is not None
-        return Checked(record, self._vectors(line, record, model), restored, id_)
+        return Checked(record, self._vectors(line, record, model), restored, id_, spare_id)
 
-    def _convert(self, fields: dict[str, Any]) -> None:
-        """Numbers that stand for names, and times in the caller's format or in milliseconds."""
+    def _convert(self, fields: dict[str, Any], raw: dict[str, Any]) -> None:
+        """Numbers that stand for names, and times in the caller's format or as numbers."""
         for name in _LABELS:
             if type(fields.get(name)) is int:
                 fields[name] = str(fields[name])
-        if self._options.time_format:
-            for name in _TIMES:
-                # What does not fit the format may still be ISO 8601.
-                with suppress(KeyError, ValueError, re.error):
-                    fields[name] = datetime.strptime(str(fields[name]).strip(), self._options.time_format)  # noqa: DTZ007
         for name in _TIMES:
-            if _EPOCH_MILLISECONDS.fullmatch(str(fields.get(name))):
-                fields[name] = int(fields[name]) / 1000
+            if name in fields:
+                try:
+                    fields[name] = read_time(
+                        fields[name], self._options.time_format, is_past=name == "timestamp"
+                    )
+                except ValueError as error:
+                    raise InvalidInputError(f"{_as_written(name, raw)}: {error}") from None
 
     def _split(self, line: int, raw: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Its fields under our names, and its other keys."""
@@ -128,15 +134,8 @@ class Checker:
         return fields, extra
 
     def _fingerprint(self, record: Record, time_as_written: object) -> str:
-        context: object
-        if record.timestamp is not None:
-            # Read without the zone, so that a rerun with the right zone finds the same ids.
-            context = (
-                record.timestamp
-                if self.zone is UTC
-                else moments.from_datetime(moments.parse(time_as_written))
-            )
-        else:
+        context: object = self._zoneless(record, time_as_written)
+        if context is None:
             # An undated "ok" is told from another log's by what it answers.
             answers = record.speaker is not None and self._last_turn[0] == record.conversation
             context = (
@@ -146,6 +145,19 @@ class Checker:
         return xxhash.xxh3_128_hexdigest(
             ascii((record.conversation, record.speaker, record.content, context)).encode()
         )
+
+    def _spare_id(self, id_: str, record: Record, time_as_written: object) -> str:
+        said = (record.conversation, record.speaker, record.content, self._zoneless(record, time_as_written))
+        # Without an id of its own, only its metadata can tell it from the memory that has its id.
+        about = None if record.id else record.metadata
+        suffix = xxhash.xxh3_64_hexdigest(ascii((id_, said, about)).encode())[:_SUFFIX]
+        return f"{id_[: MAX_NAME - _SUFFIX - 1]}~{suffix}"
+
+    def _zoneless(self, record: Record, time_as_written: object) -> int | None:
+        """Read without the zone, so that a rerun with the right zone finds the same ids."""
+        if record.timestamp is None or self.zone is UTC:
+            return record.timestamp
+        return moments.from_datetime(moments.parse(time_as_written))
 
     def _vectors(self, line: int, record: Record, model: str | None) -> Embedded | None:
         vector, ours = record.vector, self._model
@@ -206,11 +218,14 @@ def _inherit(fields: dict[str, Any], inherited: dict[str, Any]) -> dict[str, Any
     return merged
 
 
+def _as_written(field: str, raw: dict[str, Any]) -> str:
+    """A field's name in the file."""
+    keys = {field: key for key, field in fields_among(tuple(raw)).items() if not isinstance(raw[key], dict)}
+    return quoted(keys.get(field, field))[1:-1]
+
+
 def _explain(error: ValidationError, raw: dict[str, Any]) -> str:
-    """Names each field as the file does."""
-    names = fields_among(tuple(raw))
-    keys = {field: key for key, field in names.items() if not isinstance(raw[key], dict)}
-    message = describe(error, name=lambda location: quoted(keys.get(name := str(location[0]), name))[1:-1])
+    message = describe(error, name=lambda location: _as_written(str(location[0]), raw))
     if any(fault["type"] == "missing" for fault in error.errors()):
         message += ", or remove a record that is no memory"
         if filled := [key for key, value in raw.items() if value is not None]:

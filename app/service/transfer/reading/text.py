@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from typing import BinaryIO
+from typing import IO
 
 from app.errors import TooLargeError
 from app.service.transfer.options import at_line
@@ -20,7 +20,7 @@ def too_large(line: int, limit: str) -> TooLargeError:
 class Text:
     """Every kind of line end reads as a line feed."""
 
-    def __init__(self, file: BinaryIO, encoding: str | None) -> None:
+    def __init__(self, file: IO[bytes], encoding: str | None) -> None:
         self._encoding = encoding or json.detect_encoding(file.read(4))
         self._stream = io.TextIOWrapper(file, self._encoding, "surrogateescape")
         self.rewind()
@@ -29,6 +29,9 @@ class Text:
         self._stream.seek(0)
         # The line that the next character is on.
         self.line = 1
+
+    def bytes_read(self) -> int:
+        return self._stream.buffer.tell()
 
     def close(self) -> None:
         self._stream.close()
