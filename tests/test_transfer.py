@@ -107,11 +107,14 @@ def test_an_export_is_of_one_moment(start):
     assert b"late" not in out.getvalue()
 
 
-def test_what_has_expired_stays_out_with_its_history(start, monkeypatch):
+def test_what_has_expired_stays_out_and_leaves_its_history_live(start, monkeypatch):
     running = start(**OWN_VECTORS)
     running.load([said("old", id="a"), said("new", supersedes="a", expires_at="2999-01-01"), said("stays")])
     monkeypatch.setattr(moments, "now", lambda: moments.LATEST)
-    assert [json.loads(line).get("content") for line in export(running).splitlines()[2:-1]] == ["stays"]
+    assert [json.loads(line).get("content") for line in export(running).splitlines()[2:-1]] == [
+        "stays",
+        "old",
+    ]
 
 
 def test_an_export_that_is_cut_short_is_refused(source, start_embedded):

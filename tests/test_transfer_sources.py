@@ -110,7 +110,7 @@ def test_a_note_is_cut_at_its_headings(space, body, name):
     "body",
     [
         "# Log\n\n| date | message |\n|---|---|\n| today | hello |",
-        "[[Home]]\n\nText\n\n---",
+        "[[Home]]\n\n# Text",
         "---\na: &x [1]\nb: *x\n---\nText",
     ],
 )

@@ -154,7 +154,7 @@ class _Survey:
 
     def _open_other(self, path: PurePosixPath) -> Text | None:
         other = (self._source.beside or {}).get(path)
-        return other and Text(other.open(), self._options.encoding)
+        return Text(other.open(), self._options.encoding) if other else None
 
     def _check(self, entry: Entry) -> None:
         try:

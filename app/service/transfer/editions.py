@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from app.domain.namespace import Head
 from app.service.transfer.found import Found, sorted_json
 from app.store.reader import Reader
 
+# A section's id is this, a key that all editions of its note share, and a digest of the section.
 _PREFIX = "note-"
 
 
@@ -62,14 +62,17 @@ class Editions:
         """Its sections' ids; what the stored ones among them supersede; the live sections' headings."""
         sections = [found.get(at) for at in range(len(found))]
         path, earlier = self._earlier(note, {_ending(each.fields["content"]) for each in sections})
+        contents = "" if path else [each.fields["content"] for each in sections]
+        key = _key(earlier[0]) if earlier else _PREFIX + _digest((*note, contents))
         stems, seen = [], Counter[str]()
         for at, each in enumerate(sections):
             metadata = json_object_text(json.loads(each.fields["metadata"]) | {"path": path})
             sections[at] = each.with_fields(metadata=metadata)
             said = ascii((each.fields["content"], sorted_json(metadata)))
             seen[said] += 1
-            stems.append(_PREFIX + xxhash.xxh3_128_hexdigest(f"{said}{seen[said]}".encode()))
-        ids, stored = list(stems), {}
+            stems.append(f"{key}-{_digest((said, seen[said]))}")
+        ids = list(stems)
+        stored: dict[str, str | None] = {}
         # Text that is back after an edit is a new section: the one that had it is history.
         waiting, edition = list(range(len(ids))), 1
         while self._head and waiting:
@@ -86,7 +89,7 @@ class Editions:
     def _earlier(self, note: _Note, endings: set[str]) -> tuple[str, list[Memory]]:
         """The path that it is stored under, and its live sections. A path alone could be another folder's."""
         best: tuple[str, list[Memory]] = (note.path, [])
-        most = (False, 0)
+        most = (False, 0.0)
         for other, seqs in self._stored[PurePosixPath(note.path).name].items():
             if other.path == note.path:
                 is_named = bool(note.path)
@@ -94,18 +97,29 @@ class Editions:
                 is_named = shared_steps > 1
             else:
                 continue
-            if not (is_named or other.title == note.title) or not (rows := list(self._sections(seqs))):
-                continue
-            shared = sum(_ending(row.content) in endings for row in rows)
-            is_same = (shared or other.title == note.title) if is_named else 2 * shared >= len(rows)
-            if is_same and (rank := (other.path == note.path, 1 + shared)) > most:
-                best, most = (other.path, rows), rank
+            for rows in self._sections(seqs) if is_named or other.title == note.title else ():
+                shared = sum(_ending(row.content) in endings for row in rows)
+                is_same = (shared or other.title == note.title) if is_named else 2 * shared >= len(rows)
+                if is_same and (rank := (other.path == note.path, 1 + shared / len(rows))) > most:
+                    best, most = (other.path, rows), rank
         return best
 
-    def _sections(self, seqs: list[int]) -> Iterator[Memory]:
-        assert self._head is not None
-        for page in self._reader.pages_of(self._head, seqs):
-            yield from (row for row in page if row.id.startswith(_PREFIX))
+    def _sections(self, seqs: list[int]) -> list[list[Memory]]:
+        """Those of each note apart."""
+        by_key = defaultdict(list)
+        for page in self._reader.pages_of(self._head, seqs) if self._head else ():
+            for row in page:
+                if row.id.startswith(_PREFIX):
+                    by_key[_key(row)].append(row)
+        return list(by_key.values())
+
+
+def _digest(value: object) -> str:
+    return xxhash.xxh3_64_hexdigest(ascii(value).encode())
+
+
+def _key(section: Memory) -> str:
+    return _PREFIX + section.id.removeprefix(_PREFIX).partition("-")[0]
 
 
 def _note(metadata: str) -> _Note:

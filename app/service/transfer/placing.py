@@ -79,7 +79,7 @@ def merged(times: Integers, imported: Integers, corrected: Integers) -> Integers
 
     Both keep their own order. Where that is not the order of their times, an imported row counts as no
     newer than any after it, and another as no older than any before it: doubt never costs a row that was
-    already there its place in the window. Ties put the imported row last.
+    already there its place in the window. Ties stay as they lie, so a rerun moves nothing.
     """
     # A corrected memory became the newest when it was rewritten, whatever its timestamp says.
     times = times.copy()
@@ -89,5 +89,6 @@ def merged(times: Integers, imported: Integers, corrected: Integers) -> Integers
     # What was written after the last imported row stays there.
     other_times[others > imported.max()] = np.iinfo(np.int64).max
     imported_times = np.minimum.accumulate(times[imported][::-1])[::-1]
-    by_time = np.argsort(np.concatenate([other_times, imported_times]), kind="stable")
+    places = np.concatenate([others, np.maximum.accumulate(imported)])
+    by_time = np.lexsort((places, np.concatenate([other_times, imported_times])))
     return np.concatenate([others, imported])[by_time]

@@ -42,7 +42,7 @@ class Staged(NamedTuple):
         record, embedded = checked.record, checked.embedded
         return cls(
             {name: getattr(record, name) for name in _DRAFT_FIELDS} | {"id": checked.id},
-            embedded and (embedded.vectors.tobytes(), embedded.spans, embedded.supplied),
+            (embedded.vectors.tobytes(), embedded.spans, embedded.supplied) if embedded else None,
             checked.restored,
             record.superseded_by,
             record.default_expiry,
@@ -92,7 +92,7 @@ class Batch:
             stage = Stage(file)
             for offset, size, repeat, time in self.rows.tolist():
                 staged = stage.get(offset, size)
-                fields = staged.fields | {"timestamp": time, "vector": None}
+                fields: dict[str, Any] = staged.fields | {"timestamp": time, "vector": None}
                 if repeat:
                     fields["id"] += f"-{repeat + 1}"
                 incoming = Incoming(

@@ -1,6 +1,7 @@
 """Writing a file's settings and memories. Each step can run in a bulk worker."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -103,7 +104,7 @@ def retire(name: str, successors: dict[str, str], token: int, scribe: Scribe) ->
 
 
 def _as_history(row: Memory, successor: str) -> Incoming:
-    fields = {name: getattr(row, name, None) for name in Draft.model_fields}
+    fields: dict[str, Any] = {name: getattr(row, name, None) for name in Draft.model_fields}
     return Incoming(
         Draft.model_construct(**fields),
         row.embedded,
