@@ -15,8 +15,8 @@ from app.service.transfer.options import ImportOptions, Notes, in_file
 from app.service.transfer.staged import Staged
 from app.store.reader import Reader
 
-# Such as 7, m7 or row-007. Any other id is a name, and means the same memory wherever it stands.
-_COUNTER = re.compile(r"\D{0,12}\d{1,9}")
+# Such as 7, 7.0, m7 or row-007. Any other id is a name, and means the same memory wherever it stands.
+_COUNTER = re.compile(r"\D{0,12}\d{1,9}(\.0)?")
 # So many memories may have had both text and time corrected.
 _FEW = 2
 

@@ -88,7 +88,8 @@ def is_table(text: Text) -> bool:
         header = _find_header(text)
     except (BadRecordError, TooLargeError):
         return False
-    return header.line == 1 or (len(header.names) > 1 and header.separator != "|")
+    is_drawn = header.separator == "|" and (header.spaced or header.names[0] == "column 1")
+    return header.line == 1 or (len(header.names) > 1 and not is_drawn)
 
 
 def _find_header(text: Text) -> _Header:
