@@ -153,6 +153,13 @@ def test_a_time_in_digits_is_the_right_date_or_is_refused(read, number, time_for
             assert expected in detail
 
 
+@pytest.mark.parametrize(
+    ("undated", "time"), [("202503040900", "2025-03-04T09:00"), (f"{60:017.6f}", "1970-01-01T00:01")]
+)
+def test_the_time_for_undated_records_may_be_in_digits(read, undated, time):
+    assert read("content\na", undated=undated)[1][0]["timestamp"] == f"{time}:00Z"
+
+
 def test_a_duration_is_not_taken_for_an_expiry_long_past(read):
     assert read([{"content": "a", "expires_at": 3600}], expect=422)[0].startswith("line 1: expires_at: is a")
 

@@ -49,6 +49,12 @@ def test_both_files_may_grow_and_keep_their_corrections(running):
     assert running.call("GET", "/memories/4")["content"] == "tea 4"
 
 
+def test_deletes_since_the_first_file_are_not_taken_for_its_corrections(running):
+    import_(running, numbered("tea", 2))
+    running.call("POST", "/memories/delete", {"ids": running.load([said("passing")] * 5)})
+    assert counts(import_(running, numbered("cats", 2))) == {"added": 2}
+
+
 def test_a_shared_opening_does_not_make_two_files_one(running):
     import_(running, [said("hello", id=0), *numbered("tea", 4)])
     assert counts(import_(running, [said("hello", id=0), *numbered("cats", 4)])) == {

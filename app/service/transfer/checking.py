@@ -1,5 +1,6 @@
 """Goes through all the files before any of them is stored."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ from app.service.transfer.staged import Stage, Staged
 _MOST_FAULTS = 10
 _REPORT_EVERY = 500
 _FILES_SHOWN = 5
+# As the Python client sends a number.
+_PADDED_SECONDS = re.compile(r"[-0-9][0-9]{9}\.[0-9]{6}")
 
 
 @dataclass(slots=True)
@@ -96,7 +99,8 @@ class _Survey:
         self._undated = self._now
         if options.undated:
             try:
-                time = read_time(options.undated, None, is_past=True)
+                time_format = "epoch" if _PADDED_SECONDS.fullmatch(options.undated) else None
+                time = read_time(options.undated, time_format, is_past=True)
                 self._undated = moments.from_datetime(moments.parse(time, self._checker.zone))
             except ValueError:
                 raise InvalidInputError(

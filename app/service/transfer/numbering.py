@@ -28,6 +28,8 @@ class _Evidence:
     other: int = 0
     # Those among the others whose time differs too.
     retimed: int = 0
+    # The highest `seq` among the others.
+    last_seq: int = 0
     # Records that are stored under their spare id, or whose id an earlier file of this import has taken.
     spared: set[int] = field(default_factory=set)
     # Records that are stored as they are, and records whose id is stored with something else.
@@ -78,6 +80,7 @@ class Numbering:
                     evidence.same += 1
                 elif row and _COUNTER.fullmatch(fields["id"]):
                     evidence.other += 1
+                    evidence.last_seq = max(evidence.last_seq, row.seq)
                     evidence.retimed += fields["timestamp"] not in (None, row.timestamp)
         return evidence
 
@@ -99,8 +102,8 @@ class Numbering:
                     )
                 )
             return False
-        # Each correction uses up a number of the sequence, so there cannot have been more than this.
-        corrections = self._head.last_seq - self._head.current_rows
+        # A corrected memory leaves an unused number behind it, so no more than this can have been corrected.
+        corrections = min(self._head.last_seq - self._head.current_rows, evidence.last_seq - evidence.other)
         return evidence.other > corrections or evidence.retimed > _FEW
 
     def _move(self, found: Found, moving: set[int]) -> None:
