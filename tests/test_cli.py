@@ -112,6 +112,13 @@ def test_days_are_the_users(nearfar, client, name, machine, namespace, options):
     assert contents(client) == ["Standup before."]
 
 
+def test_a_date_to_remember_is_the_users_too(nearfar, client):
+    client.update_namespace(timezone="America/Los_Angeles")
+    nearfar("remember", "Standup.", "--timestamp", "2026-01-10")
+    nearfar("remember", "Lunch.", "--lines", "--timestamp", "2026-01-10")
+    assert nearfar("forget", "--since", "2026-01-10", "--until", "2026-01-10").out == "Forgot 2 memories.\n"
+
+
 def test_json_is_the_apis_own(nearfar, client, name):
     stored = json.loads(nearfar("remember", "--json", "京都へ行く").out)
     assert stored == client.get(stored["id"]).model_dump(mode="json", exclude={"history"})
@@ -172,6 +179,7 @@ def test_a_piped_file_reads_the_same_however_it_was_saved(nearfar, client, saved
         (["forget", "--kind", "memory", "--since", ""], b"", 1, "since: "),
         (["forget", "--kind", "memory", "-n", ""], b"", 1, "namespace: "),
         (["forget", "--until", "2999-01-01", "--timezone", ""], b"", 1, "timezone: "),
+        (["forget", "--kind", "episode", "--kind", "memory"], b"", 2, "more than once"),
         (["forget", "absent"], b"", 1, "check the ids and --namespace"),
         (["export", "-n", "caf\udce9"], b"", 2, "is not UTF-8 text"),
         (["eval", "-n", "caf\udce9", "questions.jsonl"], b"", 2, "is not UTF-8 text"),

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from app.commands import Commands
@@ -34,10 +35,21 @@ def add_command(
     return parser
 
 
+class _Once(argparse.Action):
+    """Keeping only the last would drop a condition from a delete."""
+
+    def __call__(
+        self, _: object, arguments: argparse.Namespace, value: object, option: object = None
+    ) -> None:
+        if getattr(arguments, self.dest) is not None:
+            raise argparse.ArgumentError(self, "is given more than once; give it once")
+        setattr(arguments, self.dest, value)
+
+
 def add_selection(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("only memories that match").add_argument
+    add = partial(parser.add_argument_group("only memories that match").add_argument, action=_Once)
     add("--filter", type=json_object, metavar="JSON", help="""on metadata, such as '{"topic": "tax"}'""")
-    add("--since", metavar="TIME", help="ISO 8601 or epoch seconds; UTC unless it has an offset")
+    add("--since", metavar="TIME", help="ISO 8601 or epoch seconds; your own time unless it has an offset")
     add("--until", metavar="TIME", help="likewise; a date means all of that day")
     add("--conversation", metavar="NAME")
     add("--speaker", metavar="NAME")

@@ -2,12 +2,16 @@
 
 import argparse
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from app.commands import Commands
 from app.commands.calling import KINDS, add_command, connected, given, json_object, text_of
+from app.commands.days import users_zone, with_offsets
 from app.commands.terminal import print_json, printable
 from app.errors import InvalidInputError, NearfarError
+
+if TYPE_CHECKING:
+    from nearfar_client import Client
 
 _FIELDS = (
     "id",
@@ -53,16 +57,21 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.lines:
         return _remember_lines(arguments, text, fields)
     with connected(arguments) as client:
-        memory = client.remember(text, **fields)
+        memory = client.remember(text, **_in_users_time(client, fields))
     return print_json(memory) if arguments.json else print(printable(memory.id))
+
+
+def _in_users_time(client: "Client", fields: dict[str, Any]) -> dict[str, Any]:
+    return with_offsets(fields, users_zone(client)) if fields.keys() & {"timestamp", "expires_at"} else fields
 
 
 def _remember_lines(arguments: argparse.Namespace, text: str, fields: dict[str, Any]) -> None:
     import nearfar_client
 
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    memories: Any = ({"content": line, **fields} for _, line in lines)
     with connected(arguments) as client:
+        fields = _in_users_time(client, fields)
+        memories: Any = ({"content": line, **fields} for _, line in lines)
         try:
             print(*client.remember_many(memories), sep="\n")
         except nearfar_client.NearfarError as error:
