@@ -47,7 +47,7 @@ def random_filter(dice, depth=2):
             dice.choice(VALUES),
             {dice.choice(["$eq", "$ne", "$contains"]): dice.choice(VALUES)},
             {dice.choice(["$gt", "$gte", "$lt", "$lte"]): dice.choice([2, 3.5, "ab"])},
-            {dice.choice(["$in", "$nin"]): dice.sample(VALUES, dice.randrange(4))},
+            {dice.choice(["$in", "$nin"]): dice.sample(VALUES, dice.randint(1, 3))},
             {"$exists": dice.random() < 0.5},
         ]
     )

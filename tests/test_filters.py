@@ -132,6 +132,7 @@ def test_request_fields_filter_too(start):
         {"namespace": None},
         {"dry_run": None},
         {"filter": {}},
+        {"filter": {"n": {"$nin": []}}},
         {"filter": {"n": {"$contains": ""}}},
         {"filter": {"n": {"$gte": ""}}},
         {"filter": {"$or": [{"n": 1}, {"$not": {"n": {"$lt": ""}}}]}},

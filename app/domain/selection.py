@@ -126,8 +126,10 @@ def _empty_test(node: Filter, negated: bool = False) -> Condition | None:
     if isinstance(node, Combined):
         found = (_empty_test(part, negated != (node.operator == "$not")) for part in node.parts)
         return next(filter(None, found), None)
-    widening = ("$lt", "$lte") if negated else ("$contains", "$gt", "$gte")
-    return node if node.value == "" and node.operator in widening else None
+    widening = ("$in", "$lt", "$lte") if negated else ("$contains", "$gt", "$gte")
+    return (
+        node if node.value == ([] if node.operator == "$in" else "") and node.operator in widening else None
+    )
 
 
 # `PlainValidator` would put the parsed form's classes into the OpenAPI document.
