@@ -22,11 +22,11 @@ _NEIGHBOUR = re.compile(
 
 def read_variables() -> dict[str, str]:
     """The `NEARFAR_*` variables, named in upper case. The environment beats `.env`."""
-    variables = {name.upper(): value for name, value in (_read_file(_FILE) | _environment()).items()}
+    variables = {name.upper(): value for name, value in (_read_file(_FILE) | environment()).items()}
     return {name: value for name, value in variables.items() if name.startswith(PREFIX)}
 
 
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     """Without what a container platform says there about other containers."""
     # A link also sets ALIAS_NAME=/container/alias, and ALIAS_ENV_* from the linked container's variables.
     linked = tuple(

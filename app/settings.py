@@ -5,17 +5,20 @@ from typing import Any, Literal
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from app.domain.faults import describe, did_you_mean
 from app.domain.ranking import RANKING_FIELDS, Ranking
-from app.env_file import PREFIX, is_verbatim, read_variables
+from app.env_file import PREFIX, environment, is_verbatim, read_variables
 from app.errors import ConfigurationError
 
 # Read by clients of a service.
 _NOT_OURS = ("NEARFAR_URL", "NEARFAR_API_KEY")
 
 
-class Settings(Ranking):
+class Settings(BaseSettings, Ranking):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
 
@@ -52,6 +55,16 @@ class Settings(Ranking):
     client_timeout_seconds: float = Field(30, gt=0, le=3600)
     admin_key_file: Path | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @classmethod
+    def settings_customise_sources(  # type: ignore[override]
+        cls, _: object, init_settings: Any, env_settings: PydanticBaseSettingsSource, **others: object
+    ) -> tuple[Any, ...]:
+        def meant_for_us() -> dict[str, Any]:
+            ours = set(map(str.upper, environment()))
+            return {name: value for name, value in env_settings().items() if PREFIX + name.upper() in ours}
+
+        return init_settings, meant_for_us
 
     @field_validator("data_dir")
     @classmethod

@@ -246,3 +246,12 @@ def test_one_namespace_that_fails_does_not_stop_the_sweep(start, clock, monkeypa
     sweep(running.service)
     with running.service.store.read() as reader:
         assert reader.namespaces_with_expired_rows(clock.seconds * 10**6) == []
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Tokyo"])
+def test_a_bare_date_is_written_on_the_day_that_a_filter_means_by_it(start_embedded, zone):
+    running = start_embedded(**OWN_VECTORS)
+    running.call("PATCH", "/namespaces/default", {"settings": {"timezone": zone}})
+    running.load([note("a", timestamp="2026-01-10"), note("b")])
+    running.call("PATCH", "/memories/b", {"timestamp": "2026-01-10"})
+    assert len(running.listed(since="2026-01-10", until="2026-01-10")) == 2

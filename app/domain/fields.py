@@ -95,9 +95,15 @@ def parse_vector(value: object) -> Vector:
     return vector
 
 
+class BareDate(int):
+    """A day's first moment in UTC, until the zone of the namespace that it goes into is known."""
+
+
 def _moment(value: object, info: ValidationInfo) -> int:
     """The validation context may name a `timezone` for times that have no offset."""
-    return moments.from_datetime(moments.parse(value, (info.context or {}).get("timezone", UTC)))
+    moment = moments.from_datetime(moments.parse(value, (info.context or {}).get("timezone", UTC)))
+    is_bare = info.context is None and not isinstance(moments.parse_local(value), datetime)
+    return BareDate(moment) if is_bare else moment
 
 
 _TIME_SCHEMA = WithJsonSchema({"anyOf": [{"type": "string", "format": "date-time"}, {"type": "number"}]})

@@ -10,7 +10,7 @@ import numpy as np
 from app.domain import moments
 from app.domain.embedded import Embedded
 from app.domain.faults import quoted
-from app.domain.fields import EMPTY_OBJECT
+from app.domain.fields import EMPTY_OBJECT, BareDate
 from app.domain.memory import Draft, Memory, Patch
 from app.domain.namespace import Head
 from app.errors import ConflictError, InvalidInputError, NotFoundError
@@ -153,6 +153,7 @@ class Revision:
             default_expiry=incoming.default_expiry,
             embedded=_vectors_for(kept, incoming.embedded),
         )
+        self._place_bare_dates(memory)
         if draft.expires_at is None and not incoming.restored:
             self._give_default_lifetime(memory, kept)
         if incoming.restored or (incoming.link_checked and draft.supersedes not in self._current):
@@ -177,6 +178,7 @@ class Revision:
         reset = _RESET | {"timestamp": self._now}
         nulls: dict[str, Any] = {name: reset.get(name) for name, value in given.items() if value is None}
         memory = replace(old, **(given | nulls))
+        self._place_bare_dates(memory)
         if "supersedes" in given and (memory.supersedes is None or memory.supersedes != old.supersedes):
             if not adds_link:
                 self._unlink(id_, sparing=memory.supersedes)
@@ -226,6 +228,13 @@ class Revision:
         removed = list(set(touched) - {row.seq for row in edited})
         appended = [row for row in changed if row.seq > head.last_seq]
         return Change(head, moved, removed, [prepare(edited)], [prepare(appended)])
+
+    def _place_bare_dates(self, memory: Memory) -> None:
+        """In the zone that filters read them in, or `since` that date could miss the memory."""
+        for name in ("timestamp", "expires_at"):
+            if isinstance(moment := getattr(memory, name), BareDate):
+                zone = moments.zone_named(self._head.settings.timezone or "UTC")
+                setattr(memory, name, moments.place(moments.to_datetime(moment).date(), zone))
 
     def _next_seq(self) -> int:
         self._last_seq += 1
