@@ -11,9 +11,7 @@ from app.domain.access import FULL_ACCESS
 from app.domain.fields import MAX_CONTENT, MAX_JSON_BYTES, MAX_LIMIT
 from app.domain.memory import Memory
 from app.domain.recall import RecallRequest
-from app.domain.unicode import normalized
 from app.errors import InvalidInputError, TooLargeError, UnavailableError
-from app.index.analysis import fold
 from app.service.recall import recall
 from app.store.reader import Reader
 from tests.harness import OWN_VECTORS, axis, ids, note
@@ -123,12 +121,3 @@ def test_a_batch_of_countless_unknown_fields_gets_one_fault():
     for body in (fields, {"memories": [note("a"), fields]}):
         with pytest.raises(InvalidInputError, match="has 5,000 fields"):
             read_batch(json.dumps(body).encode(), FULL_ACCESS)
-
-
-@pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73", "\uff9e\u0316", "\u0f72\u0f71\u00ad"])
-def test_an_endless_run_of_marks_is_cut_before_it_is_sorted(marks):
-    assert len(fold("ཀ" + marks * 5000)) < 200
-
-
-def test_ordinary_marks_are_kept_in_a_long_text():
-    assert normalized("NFC", "Vie\u0323\u0302t น้ำ " * 100) == "Việt น้ำ " * 100

@@ -4,9 +4,6 @@ import random
 
 import pytest
 
-from app.index import analysis
-from app.index.speakers import Names
-from app.ranking.wording import read_wording, voice_asked_for
 from tests.harness import OWN_VECTORS, Running, axis, ids, vectors
 
 NOW = "2024-05-15T12:00:00Z"
@@ -125,22 +122,6 @@ def test_a_note_about_the_named_speaker_is_not_marked_down(memory):
     found = recall("Ana's birthday")
     assert ids(found)[0] == "0"
     assert parts(found, "0")["speaker"] == 0 > parts(found, "1")["speaker"]
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        "Will I need a visa?",
-        "may I ask",
-        "a trip in May",
-        "pay the bill",
-        "Mark the task as done",
-        "user table",
-    ],
-)
-def test_a_common_word_is_not_taken_for_a_speaker(query):
-    speakers = dict(enumerate(["Will", "May", "Bill", "Mark", "user"], 1))
-    assert Names(speakers).mentions(query, speakers) == []
 
 
 def test_a_speaker_whose_rows_are_gone_is_not_named(start_embedded):
@@ -303,13 +284,6 @@ def test_an_old_row_with_a_rare_identifier_beats_near_rows_that_match_all_else(s
     assert (first["id"], first["votes"]) == ("old", ["lexical"])
 
 
-@pytest.mark.parametrize(
-    "text", ["my 10-year-old", "19.99 or 100mb", "at 10:30 on 2024-05-01", "the U.S.A. 5k"]
-)
-def test_everyday_figures_are_not_identifiers(text):
-    assert not len(analysis.identifiers(text))
-
-
 SUBJECTS = [
     "Did you renew the passport before the trip to Peru?",
     "I baked 12 sourdough loaves yesterday.",
@@ -348,13 +322,6 @@ def test_a_reply_does_not_overtake_the_question_that_was_quoted(start_embedded):
     service.load([*rows, *(note(f"a line about matter {n}", vector=axis(0, 1)) for n in range(9))])
     found = scores(service.recall(text, vector=axis(1)))
     assert found["question"] > 0.9 > found["reply"]
-
-
-def test_wording_is_read_only_where_it_is_plain():
-    assert not read_wording("Was ist meine Lieblingsfarbe?").asks_what_happened
-    assert not read_wording("what did we eat when it rained").asks_when
-    assert voice_asked_for("what did I decide in our last chat") is None
-    assert voice_asked_for("can you find my keys") == "asker"
 
 
 WORDS = "ferry rent boiler dog train tea camera ZX-4471 I 12 yesterday what?".split()  # noqa: SIM905

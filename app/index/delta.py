@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from app.domain.memory import Memory
 from app.domain.namespace import Head
-from app.index.analysis import label_hash, terms_of_each
 from app.index.postings import Postings, invert
-from app.index.rows import NEVER
-from app.index.traits import traits_of_each
+from app.index.rows import NEVER, label_hash
 from app.index.vectors import Halves, to_unit
+from app.text.analysis import terms_of_each
+from app.text.traits import traits_of_each
 
 
 @dataclass(slots=True)

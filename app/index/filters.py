@@ -3,9 +3,8 @@
 from app.domain.listed import Mask
 from app.domain.selection import Condition, Filter, Selection, conditions
 from app.errors import InvalidInputError
-from app.index.analysis import label_hash
 from app.index.columns import Columns
-from app.index.rows import Rows
+from app.index.rows import Rows, label_hash
 
 # This many take a few seconds.
 MAX_STRING_TESTS = 50_000_000

@@ -7,9 +7,9 @@ from itertools import accumulate
 import numpy as np
 
 from app.domain.listed import NO_SLOTS, Listed, Mask, Scores, Slots, nth_best
-from app.index.analysis import Terms
 from app.index.postings import Postings, merge
 from app.index.rows import Rows
+from app.text.analysis import Terms
 
 K1 = 0.9
 B = 0.4

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.listed import Mask, Slots, distinct
-from app.index.analysis import Terms
 from app.index.arrays import running_total, spread
+from app.text.analysis import Terms
 
 # More repeats, or a longer row, count as this many.
 _MOST = np.iinfo(np.uint16).max

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from app.domain.listed import NO_SLOTS, Mask, Slots, distinct
 from app.index.arrays import locate, with_room
-from app.index.speakers import Names
+from app.text.speakers import Names
 
 NEVER = np.iinfo(np.int64).max
 NO_TURN = -1
@@ -235,3 +236,8 @@ class Rows:
         self.following[turns[:-1][same]] = turns[1:][same]
         last = turns[self.following[turns] == NO_TURN]
         self._last_turn.update(zip(self.conversation[last].tolist(), last.tolist(), strict=True))
+
+
+def label_hash(label: str | None) -> int:
+    """Stands for a conversation or a speaker; 0 means none."""
+    return (xxh3_64_intdigest(label.encode()) or 1) if label else 0

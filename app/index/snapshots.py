@@ -21,7 +21,6 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from app.domain.namespace import Head
-from app.index.analysis import ANALYSIS_VERSION
 from app.index.graph import Members, Segment
 from app.index.lexical import Lexical
 from app.index.namespace import NamespaceIndex
@@ -29,6 +28,7 @@ from app.index.postings import Postings
 from app.index.projection import Projection
 from app.index.rows import Rows
 from app.index.vectors import Vectors
+from app.text.analysis import ANALYSIS_VERSION
 
 _FORMAT = f"4/{ANALYSIS_VERSION}"
 _MANIFEST = "manifest.json"

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.listed import Mask, Scores, Slots
-from app.ranking.timecues import TimeCue
-from app.ranking.wording import Wording
+from app.text.timecues import TimeCue
+from app.text.wording import Wording
 
 
 @dataclass(slots=True)

@@ -15,9 +15,9 @@ import numpy as np
 
 from app.domain.listed import Mask, Scores, Slots
 from app.domain.moments import DAY
-from app.domain.traits import Trait
 from app.ranking.candidates import Candidates, Turns, Voices
 from app.ranking.updates import updates_first
+from app.text.traits import Trait
 
 
 @dataclass(frozen=True, slots=True)

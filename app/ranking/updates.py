@@ -8,8 +8,8 @@ import numpy as np
 
 from app.domain.listed import Mask, Scores, Slots
 from app.domain.moments import DAY, HOUR
-from app.domain.traits import Trait
 from app.ranking.candidates import Candidates
+from app.text.traits import Trait
 
 # Only this many of the best rows on each side are compared.
 _RIVALS = 6

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from app.domain.listed import Listed, Mask, Scores, Slots, distinct
 from app.domain.ranking import Arm
-from app.index import analysis
 from app.index.lexical import Matches
 from app.index.namespace import NamespaceIndex
 from app.index.planner import Scope, search_lexical
 from app.index.rows import NO_TURN, Rows
 from app.ranking.candidates import Candidates, Identifiers, Turns, Voices
 from app.ranking.fused import FAR, LEXICAL, NEAR
-from app.ranking.timecues import TimeCue
-from app.ranking.wording import voice_asked_for
 from app.service.question import Question
 from app.service.reading import Reading, read_query
+from app.text import analysis
+from app.text.timecues import TimeCue
+from app.text.wording import voice_asked_for
 
 # The turns on either side of this many rows at the head of each list become candidates too.
 _HEAD = 10

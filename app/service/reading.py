@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.domain import moments
-from app.index import analysis
 from app.index.namespace import NamespaceIndex
-from app.index.speakers import Mention
 from app.ranking.candidates import Asked
-from app.ranking.timecues import find_cues
-from app.ranking.wording import framing, read_wording
 from app.service.question import Question
+from app.text import analysis
+from app.text.speakers import Mention
+from app.text.timecues import find_cues
+from app.text.wording import framing, read_wording
 
 
 @dataclass(slots=True)

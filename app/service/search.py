@@ -9,17 +9,17 @@ import numpy as np
 from app.domain.listed import Scores, Slots, distinct
 from app.domain.ranking import Arm, Ranking
 from app.domain.recall import RecallRequest
-from app.index import analysis
 from app.index.filters import selected
 from app.index.namespace import NamespaceIndex
 from app.index.planner import Scope, begin_far, search_near
-from app.index.rows import NO_TURN, Rows
+from app.index.rows import NO_TURN, Rows, label_hash
 from app.ranking.absolute import LIST_LENGTH, fuse_absolute
 from app.ranking.by_votes import fuse_by_votes
 from app.ranking.fused import VOTERS, Fused, Pricing
 from app.ranking.priors import episode_penalty, far_rows_vote, prior
 from app.service.evidence import gather, search_words
 from app.service.question import Question
+from app.text import analysis
 
 # A row's `seq` and its position.
 Spot = tuple[int, int]
@@ -113,7 +113,7 @@ def _scope(index: NamespaceIndex, request: RecallRequest, ranking: Ranking, excl
     allowed = selected(request.within(index.head), rows, index.columns)
     allowed[rows.slots_of(np.array(excluded, np.int64))] = False
     if request.exclude and request.exclude.conversation:
-        allowed &= rows.conversation[: rows.count] != analysis.label_hash(request.exclude.conversation)
+        allowed &= rows.conversation[: rows.count] != label_hash(request.exclude.conversation)
     return Scope(zones, allowed, filtered=True)
 
 

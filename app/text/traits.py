@@ -1,13 +1,21 @@
-"""Reads a memory's traits off its words. The words are English; other text merely has fewer traits."""
+"""What a memory's wording shows, noted when it is indexed: ranking never sees the text."""
 
 import re
 from collections.abc import Sequence
+from enum import IntFlag
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.domain.traits import Trait
-from app.index.analysis import TokenCache
+from app.text.analysis import TokenCache
+
+
+class Trait(IntFlag):
+    QUESTION = 1
+    FIRST_PERSON = 2
+    NUMBER = 4
+    TIME_WORD = 8
+
 
 # A long text has every trait anyway.
 _CHARACTERS_READ = 4000

@@ -10,10 +10,10 @@ import numpy as np
 import regex
 import Stemmer
 from numpy.typing import NDArray
-from xxhash import xxh3_64_digest, xxh3_64_intdigest
+from xxhash import xxh3_64_digest
 
-from app.domain.unicode import normalized
-from app.index.irregular import BASE_OF
+from app.text.irregular import BASE_OF
+from app.text.unicode import normalized
 
 # Raise the number whenever the same text would give other terms or columns: snapshots are then rebuilt.
 ANALYSIS_VERSION = f"4/{Stemmer.version()}/{unicodedata.unidata_version}"
@@ -145,8 +145,3 @@ def _whole_identifiers(token: str) -> Iterator[str]:
 def is_unspaced(text: str) -> bool:
     """Whether it starts in a script whose words, or their endings, are not set off by spaces."""
     return bool(_ANY_UNSPACED.match(text))
-
-
-def label_hash(label: str | None) -> int:
-    """Stands for a conversation or a speaker; 0 means none."""
-    return (xxh3_64_intdigest(label.encode()) or 1) if label else 0

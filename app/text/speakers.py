@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from app.index.analysis import STOP_WORDS, fold, is_unspaced
+from app.text.analysis import STOP_WORDS, fold, is_unspaced
 
 ASSISTANT_ROLES = ("assistant", "ai", "bot", "agent", "model")
 _ROLES = frozenset((*ASSISTANT_ROLES, "user", "human", "system", "tool"))

@@ -11,9 +11,9 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import islice
 
 from app.domain.moments import EARLIEST, LATEST, SECOND, to_datetime
-from app.domain.unicode import normalized
-from app.ranking import timecues_words as words
-from app.ranking.timecues_words import Unit
+from app.text import timecues_words as words
+from app.text.timecues_words import Unit
+from app.text.unicode import normalized
 
 MAX_CUES = 4
 _MAX_MENTIONS = 16

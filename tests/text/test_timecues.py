@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.domain.moments import HOUR, SECOND
-from app.ranking import timecues_words
-from app.ranking.timecues import MAX_CUES, find_cues
+from app.text import timecues_words
+from app.text.timecues import MAX_CUES, find_cues
 
 
 def moment(when):
