@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from app.embedding.base import Embedder
-from app.embedding.factory import create_embedder
-from app.settings import load_settings
 from benchmarks.data import Vectors, read_memories, read_queries
+from nearfar.models.base import Embedder
+from nearfar.models.factory import create_embedder
+from nearfar.settings import load_settings
 
 # Model-written: a memory, and a question about it in Japanese and in English.
 JAPANESE = (

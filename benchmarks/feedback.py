@@ -22,7 +22,7 @@ from benchmarks.results import Result
 from benchmarks.systems.nearfar import NAMESPACE, write_batch
 from benchmarks.wire import Connection, request
 from tests.deployment.prometheus import Prometheus, Viewer
-from tests.servers import Server
+from tests.support.servers import Server
 
 WEIGHTS = ("0", "0.5", "0.8", "1")
 WINDOW = 5000

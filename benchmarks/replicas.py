@@ -13,16 +13,16 @@ import psycopg
 from prometheus_client import generate_latest
 from pydantic import SecretStr
 
-from app.main import open_service
-from app.service.sweeper import sweep
-from app.settings import Settings, load_settings
 from benchmarks.data import Corpus, FreshQueries
 from benchmarks.measure import MIB, Latency, family, resident_mib, send_all
 from benchmarks.results import Result
 from benchmarks.wire import Connection, request
+from nearfar.service.sweeper import sweep
+from nearfar.settings import Settings, load_settings
+from nearfar.startup import open_service
 from tests.deployment.proxies import REPLICAS, Nginx
-from tests.harness import read_metrics
-from tests.servers import Postgres, Server
+from tests.support.harness import read_metrics
+from tests.support.servers import Postgres, Server
 
 ROWS_EACH = 1000
 WARM_ROUNDS = 2

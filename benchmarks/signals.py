@@ -11,15 +11,15 @@ from unittest.mock import patch
 
 import numpy as np
 
-from app.domain.ranking import Ranking
-from app.evaluation.arms import Setup
-from app.evaluation.instrument import read_data
-from app.evaluation.trials import CUT, Asker, Score, score
-from app.evaluation.vectors import embed
-from app.evaluation.writing import batches, write_rows
-from app.main import open_service
-from app.ranking import signals
-from app.settings import load_settings
+from nearfar.domain.ranking import Ranking
+from nearfar.evaluation.arms import Setup
+from nearfar.evaluation.instrument import read_data
+from nearfar.evaluation.trials import CUT, Asker, Score, score
+from nearfar.evaluation.vectors import embed
+from nearfar.evaluation.writing import batches, write_rows
+from nearfar.ranking import signals
+from nearfar.settings import load_settings
+from nearfar.startup import open_service
 
 ALL_ON = "nothing"
 SWITCHED_OFF = {

@@ -21,7 +21,7 @@ from benchmarks.measure import MIB, resident_mib, wait_until
 from benchmarks.results import Result
 from benchmarks.soak_faults import PATIENCE_SECONDS, Faults, Relay
 from benchmarks.soak_load import Ring
-from tests.servers import Postgres, Server
+from tests.support.servers import Postgres, Server
 
 # So that a few thousand rows have a graph, and are compacted and saved every ten seconds.
 SETTINGS = {"window": 500, "full_scan_threshold": 1000, "erase_within_seconds": 20, "sweep_seconds": 5}

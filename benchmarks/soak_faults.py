@@ -14,8 +14,8 @@ import httpx
 
 from benchmarks.measure import family, wait_until
 from benchmarks.soak_load import Ring
-from tests.hanging_proxy import HangingProxy
-from tests.servers import UNPRIVILEGED, Postgres, Process, Server
+from tests.support.hanging_proxy import HangingProxy
+from tests.support.servers import UNPRIVILEGED, Postgres, Process, Server
 
 PATIENCE_SECONDS = 90
 _ATTEMPTS = 10

@@ -11,7 +11,7 @@ import httpx
 import numpy as np
 
 from benchmarks.data import Batch, unit
-from tests.servers import Server
+from tests.support.servers import Server
 
 ABSENT = 0
 _WORDS = [f"word{number}" for number in range(3000)]

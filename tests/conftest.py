@@ -5,11 +5,11 @@ import os
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from app.main import open_store
-from app.settings import Settings
-from tests.eval_data import Command, write_scenes
-from tests.harness import Running
-from tests.servers import Postgres
+from nearfar.settings import Settings
+from nearfar.startup import open_store
+from tests.support.eval_data import Command, write_scenes
+from tests.support.harness import Running
+from tests.support.servers import Postgres
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -90,4 +90,4 @@ def scenes(tmp_path):
 
 @pytest.fixture
 def no_plot(monkeypatch):
-    monkeypatch.setattr("app.evaluation.instrument.draw", lambda *arguments: None)
+    monkeypatch.setattr("nearfar.evaluation.instrument.draw", lambda *arguments: None)

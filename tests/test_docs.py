@@ -11,10 +11,10 @@ import re
 
 import pytest
 
-from app.settings import Settings
-from tests.doc_blocks import ROOT, blocks_of
-from tests.doc_reader import Reader
-from tests.harness import OWN_VECTORS
+from nearfar.settings import Settings
+from tests.support.doc_blocks import ROOT, blocks_of
+from tests.support.doc_reader import Reader
+from tests.support.harness import OWN_VECTORS
 
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "client" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

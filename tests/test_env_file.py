@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from app.env_file import read_variables
-from app.errors import ConfigurationError
-from app.settings import load_settings
+from nearfar.env_file import read_variables
+from nearfar.errors import ConfigurationError
+from nearfar.settings import load_settings
 
 CLEAN = "# café\nNEARFAR_PORT=8123\nNEARFAR_DATA_DIR=/srv/café\n"
 

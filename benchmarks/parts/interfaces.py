@@ -21,7 +21,7 @@ from benchmarks.measure import Latency, wait_until_idle
 from benchmarks.results import Plan, Result
 from benchmarks.systems.nearfar import NAMESPACE, WARM_UP, Nearfar
 from nearfar_client import Client
-from tests.servers import Server
+from tests.support.servers import Server
 
 SMALL = 1000
 CALLS, COMMANDS, TURN = 300, 15, 10

@@ -3,11 +3,11 @@
 import time
 from contextlib import ExitStack, closing
 
-from app.embedding.factory import create_embedder
-from app.settings import load_settings
 from benchmarks.measure import seconds_for
 from benchmarks.results import Plan, Result
 from benchmarks.systems.nearfar import Nearfar, write_batch
+from nearfar.models.factory import create_embedder
+from nearfar.settings import load_settings
 
 
 def run(plan: Plan, result: Result) -> None:

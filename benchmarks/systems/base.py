@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from benchmarks.data import Batch, Query
 from benchmarks.measure import resident_mib, wait_until_idle
 from benchmarks.wire import Connection, Reply
-from tests.servers import Postgres, Process
+from tests.support.servers import Postgres, Process
 
 LIMIT = 10
 

@@ -17,7 +17,7 @@ from benchmarks.quality import Lists
 from benchmarks.results import Plan
 from benchmarks.systems.base import LIMIT, System
 from benchmarks.wire import Connection, Reply, request
-from tests.servers import Postgres, Server
+from tests.support.servers import Postgres, Server
 
 NAMESPACE = "bench"
 WARM_UP = 30

@@ -15,7 +15,7 @@ from psycopg import sql
 from benchmarks.data import Batch, Query
 from benchmarks.systems.base import LIMIT, System
 from benchmarks.wire import Connection, Reply, request
-from tests.servers import Postgres, Process
+from tests.support.servers import Postgres, Process
 
 ROUTES = Path(__file__).parents[1] / "peers"
 BIN = Path(__file__).parents[2] / ".tools" / "peers" / "bin"

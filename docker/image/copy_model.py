@@ -3,6 +3,6 @@
 import shutil
 import sys
 
-from app.embedding.model_files import DEFAULT_MODEL, locate
+from nearfar.models.model_files import DEFAULT_MODEL, locate
 
 shutil.copytree(locate(DEFAULT_MODEL, None).folder, sys.argv[1], copy_function=shutil.copyfile)

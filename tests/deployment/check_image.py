@@ -13,7 +13,7 @@ from tests.deployment.stack_checks import (
     shared_folder,
     store_two_memories,
 )
-from tests.servers import AS_ROOT, conda_prefix
+from tests.support.servers import AS_ROOT, conda_prefix
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def test_the_last_stage_alone_serves_with_no_download(stack):
 def test_the_model_inside_is_the_default_one(stack):
     """So a database can move between the image and an installed nearfar."""
     script = (
-        "import sys; from app.settings import Settings; from app.embedding.factory import create_embedder;"
+        "import sys; from nearfar.settings import Settings; from nearfar.models.factory import create_embedder;"
         "print(create_embedder(Settings()).name);"
         "print(create_embedder(Settings(embedding_model=sys.argv[1])).name)"
     )

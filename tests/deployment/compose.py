@@ -20,7 +20,7 @@ from tests.deployment.image import Image, relocate
 from tests.deployment.programs import ROOT, Command, hand_over, run
 from tests.deployment.prometheus import hurry, prometheus_program
 from tests.deployment.proxies import Nginx
-from tests.servers import UNPRIVILEGED, Process, answers, conda_prefix, free_port
+from tests.support.servers import UNPRIVILEGED, Process, answers, conda_prefix, free_port
 
 _PORT_OF_IMAGE = {"postgres": 5432, "prometheus": 9090, "grafana": 3000, "nginx": 8080}
 

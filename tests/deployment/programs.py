@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from tests.servers import AS_ROOT, NOBODY, TOOLS, Process
+from tests.support.servers import AS_ROOT, NOBODY, TOOLS, Process
 
 ROOT = Path(__file__).parents[2]
 

@@ -13,7 +13,7 @@ import httpx
 import yaml
 
 from tests.deployment.programs import ROOT
-from tests.servers import Process, answers, conda_prefix
+from tests.support.servers import Process, answers, conda_prefix
 
 DASHBOARDS = ROOT / "docker" / "grafana" / "dashboards"
 SCRAPE_SECONDS = 0.5

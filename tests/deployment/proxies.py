@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tests.deployment.programs import ROOT, debian_program, hand_over, listens
-from tests.servers import UNPRIVILEGED, Postgres, Process, answers, conda_prefix
+from tests.support.servers import UNPRIVILEGED, Postgres, Process, answers, conda_prefix
 
 NGINX_CONF = ROOT / "docker" / "nginx" / "nginx.conf"
 REPLICAS = ("nearfar:8000", "nearfar-2:8000", "nearfar-3:8000")

@@ -1,8 +1,8 @@
 import pytest
 
-from app.text import analysis
-from app.text.analysis import fold
-from app.text.unicode import normalized
+from nearfar.text import analysis
+from nearfar.text.analysis import fold
+from nearfar.text.unicode import normalized
 
 
 @pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73", "\uff9e\u0316", "\u0f72\u0f71\u00ad"])

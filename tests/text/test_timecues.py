@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.domain.moments import HOUR, SECOND
-from app.text import timecues_words
-from app.text.timecues import MAX_CUES, find_cues
+from nearfar.domain.moments import HOUR, SECOND
+from nearfar.text import timecues_words
+from nearfar.text.timecues import MAX_CUES, find_cues
 
 
 def moment(when):

@@ -1,7 +1,7 @@
 import pytest
 
-from app.text.speakers import Names
-from app.text.wording import read_wording, voice_asked_for
+from nearfar.text.speakers import Names
+from nearfar.text.wording import read_wording, voice_asked_for
 
 
 @pytest.mark.parametrize(

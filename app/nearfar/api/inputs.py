@@ -1,0 +1,64 @@
+"""Reading a request's body, query and path. Nothing unknown is ignored."""
+
+from fastapi import Request
+from pydantic import TypeAdapter, ValidationError
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from nearfar.domain.faults import describe, quoted
+from nearfar.domain.fields import Name
+from nearfar.domain.parsing import Model, validate
+from nearfar.domain.value_count import ValueCount
+from nearfar.errors import InvalidInputError, TooLargeError
+
+# The most that a call other than a batch can need is 100,000 ids.
+MAX_VALUES = 2**17
+_NAME = TypeAdapter(Name)
+
+
+class _NameConvertor(PathConvertor):
+    """Any characters: Starlette's `path` stops at a line break."""
+
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("name", _NameConvertor())
+
+
+async def read_body(request: Request, *, with_query: bool = False, batch: bool = False) -> bytes:
+    """Counted as it streams, so that one past the limit is refused before it is held.
+
+    The values in a `batch` are counted later, by the worker process that parses it.
+    """
+    if request.scope["query_string"] and not with_query:
+        name = next(iter(request.query_params), "")
+        raise InvalidInputError(f"{quoted(name)}: this call takes no query parameters; put it in the body")
+    limit: int = request.app.state.service.settings.max_body_bytes
+    declared, size, parts = int(request.headers.get("content-length", 0)), 0, []
+    # A short body cannot hold too many.
+    values = None if batch or 0 < declared <= MAX_VALUES else ValueCount(MAX_VALUES)
+    if declared <= limit:
+        async for part in request.stream():
+            if (size := size + len(part)) > limit:
+                break
+            if values is not None:
+                values.add(part)
+            parts.append(part)
+    if max(declared, size) > limit:
+        raise TooLargeError(f"body: is over the limit of {limit:,} bytes; send less at a time")
+    return b"".join(parts)
+
+
+def query_of(request: Request, model: type[Model]) -> Model:
+    given: dict[str, str] = {}
+    for name, value in request.query_params.multi_items():
+        if name in given:
+            raise InvalidInputError(f"{quoted(name)}: is given more than once; send it once")
+        given[name] = value
+    return validate(model, given, strict=False)
+
+
+def path_name(request: Request, parameter: str) -> str:
+    try:
+        return _NAME.validate_python(request.path_params[parameter])
+    except ValidationError as error:
+        raise InvalidInputError(describe(error, name=lambda _: parameter)) from None

@@ -1,0 +1,1 @@
+"""What every request passes through, in this order: observe, guard, admission."""

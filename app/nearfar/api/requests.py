@@ -1,0 +1,102 @@
+"""The bodies and query strings that are particular to HTTP."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+
+from nearfar.domain.access import Access
+from nearfar.domain.fields import DEFAULT_NAMESPACE, MAX_BATCH, MAX_LIMIT, Ids, Label, Limit, Name
+from nearfar.domain.memory import Draft, Input
+from nearfar.domain.namespace import NamespaceSettings
+from nearfar.domain.parsing import parse
+from nearfar.domain.selection import Filter, Selection, parse_filter_text
+from nearfar.domain.value_count import require_few_values
+from nearfar.store.revision import Incoming
+
+# Room for a full batch of vectors of 4,096 numbers each.
+MAX_BATCH_VALUES = 2**22
+_FAR_TOO_MANY_FIELDS = 100
+Cursor = Annotated[str, Field(max_length=4096, description="The last page's `next_cursor`.")]
+
+
+class InNamespace(Input):
+    namespace: Name = DEFAULT_NAMESPACE
+
+
+class NewMemory(Draft, InNamespace):
+    pass
+
+
+class NewMemories(InNamespace):
+    memories: list[Draft] = Field(max_length=MAX_BATCH, fail_fast=True, description="Oldest first.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_fields(cls, body: object) -> object:
+        """Validation builds a fault for every unknown field, and there is room for two million."""
+        if isinstance(body, dict):
+            memories = body.get("memories")
+            for fields in (body, *(memories[: MAX_BATCH + 1] if isinstance(memories, list) else ())):
+                if isinstance(fields, dict) and len(fields) > _FAR_TOO_MANY_FIELDS:
+                    raise ValueError(f"an object has {len(fields):,} fields; put your own under metadata")
+        return body
+
+
+def read_batch(body: bytes, access: Access) -> tuple[str, list[Incoming]]:
+    require_few_values(body, MAX_BATCH_VALUES)
+    batch = parse(NewMemories, body)
+    access.require(batch.namespace, write=True)
+    return batch.namespace, [Incoming(draft) for draft in batch.memories]
+
+
+class OneMemory(InNamespace):
+    history: bool = Field(False, description="Add the memories that it superseded.")
+
+
+class WantedMemories(InNamespace):
+    ids: list[Name] = Field(max_length=MAX_LIMIT, fail_fast=True)
+
+
+class MemoryListing(Selection, InNamespace):
+    filter: Annotated[
+        Filter | None, PlainValidator(parse_filter_text), WithJsonSchema({"type": "string"})
+    ] = Field(None, description="Conditions on `metadata`, as JSON.")
+    pinned: bool | None = None
+    cursor: Cursor | None = None
+    limit: Limit = 100
+
+
+class Deletion(Selection, InNamespace):
+    ids: Ids | None = None
+    dry_run: bool = Field(False, description="Count, and delete nothing.")
+
+    @model_validator(mode="after")
+    def _chooses_one_way(self) -> Self:
+        if self.ids is None and not self.narrows():
+            raise ValueError(
+                "send ids, or a filter with at least one condition; to delete all, delete the namespace"
+            )
+        if self.ids is not None and self.narrows():
+            raise ValueError("ids and a filter are both given; send one of them")
+        return self
+
+
+class NamespaceListing(Input):
+    prefix: Label = ""
+    cursor: Cursor | None = None
+    limit: Limit = 100
+
+
+class NoParameters(Input):
+    pass
+
+
+class SettingsChange(Input):
+    settings: NamespaceSettings = Field(description="An absent setting is kept; null clears it.")
+
+
+class Feedback(InNamespace):
+    recall_id: str = Field(max_length=256)
+    used: list[Name] = Field(
+        max_length=MAX_LIMIT, fail_fast=True, description="The results that helped; empty when none did."
+    )

@@ -1,0 +1,136 @@
+"""The shapes of answers, for OpenAPI. `views` builds them directly; a test holds the two together."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from nearfar.domain.fields import Kind
+from nearfar.domain.keys import GrantRequest
+from nearfar.domain.namespace import NamespaceSettings
+from nearfar.domain.ranking import Arm, Ranking
+from nearfar.metrics import Used
+
+
+class _Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class StoredMemory(_Shape):
+    namespace: str
+    id: str
+    content: str
+    timestamp: datetime
+    metadata: dict[str, Any]
+    conversation: str | None
+    speaker: str | None
+    kind: Kind
+    pinned: bool
+    supersedes: str | None
+    superseded_by: str | None
+    expires_at: datetime | None
+    position: int | None = Field(description="Live memories written after it; null once it is superseded.")
+    history: list["StoredMemory"] | None = Field(None, description="When asked for: what it superseded.")
+
+
+class Neighbors(_Shape):
+    before: list[StoredMemory]
+    after: list[StoredMemory]
+
+
+class Passage(_Shape):
+    start: int
+    end: int
+
+
+class RecalledMemory(StoredMemory):
+    score: float
+    votes: list[Arm] = Field(description="The arms that listed it.")
+    passage: Passage | None = Field(None, description="Where `content` lies in the whole, in characters.")
+    neighbors: Neighbors | None = None
+    explain: dict[str, float] | None = Field(None, description="The parts of its score, and its prior.")
+
+
+class ScoredId(_Shape):
+    id: str
+    score: float
+    namespace: str | None = Field(None, description="When several were asked.")
+
+
+class Explained(_Shape):
+    model_config = ConfigDict(extra="allow")
+
+    lists: dict[Arm, list[ScoredId]]
+    window_only: list[ScoredId]
+    pushed_out: list[str]
+    displacers: list[str]
+
+
+class Recalled(_Shape):
+    results: list[RecalledMemory]
+    recall_id: str
+    pushed_out: int
+    settings: Ranking
+    degraded: list[Arm]
+    settings_by_namespace: dict[str, Ranking] | None = None
+    tokens: int | None = Field(None, description="With `max_tokens`: how many the results take.")
+    explain: Explained | None = None
+
+
+class MemoryPage(_Shape):
+    memories: list[StoredMemory]
+    next_cursor: str | None
+
+
+class FoundMemories(_Shape):
+    memories: list[StoredMemory]
+
+
+class StoredIds(_Shape):
+    ids: list[str]
+
+
+class Deleted(_Shape):
+    deleted: int
+    dry_run: bool | None = None
+
+
+class Reordered(_Shape):
+    moved: int
+
+
+class NamespaceSummary(_Shape):
+    name: str
+    memories: int
+    pending: int = Field(description="Rows waiting for the far index. They are scanned exactly meanwhile.")
+    settings: NamespaceSettings
+
+
+class NamespacePage(_Shape):
+    namespaces: list[NamespaceSummary]
+    next_cursor: str | None
+
+
+class Counted(_Shape):
+    used: Used
+
+
+class StoredKey(_Shape):
+    id: str
+    name: str
+    admin: bool
+    grants: list[GrantRequest]
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class NewKey(StoredKey):
+    key: str = Field(description="Shown this once.")
+
+
+class KeyList(_Shape):
+    keys: list[StoredKey]
+
+
+class Health(_Shape):
+    status: str

@@ -1,0 +1,32 @@
+"""Health checks and metrics. None needs a key."""
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from nearfar.api import responses
+from nearfar.api.context import lanes_of, service_of
+from nearfar.api.openapi import documented
+from nearfar.api.views import json_response
+from nearfar.service.vectors import check_ready
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/health/live", **documented(answer=responses.Health))
+async def live() -> Response:
+    """The process answers."""
+    return json_response({"status": "live"})
+
+
+@router.get("/health/ready", **documented(answer=responses.Health))
+async def ready(request: Request) -> Response:
+    """The database answers too, and holds this server's embedding model. Else 503."""
+    service = service_of(request)
+    await lanes_of(request).reads.run(lambda: check_ready(service.store, service.model))
+    return json_response({"status": "ready"})
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(request: Request) -> Response:
+    """In Prometheus's text format."""
+    return Response(generate_latest(service_of(request).metrics.registry), media_type=CONTENT_TYPE_LATEST)

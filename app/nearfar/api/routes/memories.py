@@ -1,0 +1,160 @@
+"""Storing, reading, correcting and deleting memories."""
+
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from nearfar.api import responses
+from nearfar.api.context import access_of, lanes_of, reading, service_of, writing
+from nearfar.api.inputs import path_name, query_of, read_body
+from nearfar.api.openapi import documented
+from nearfar.api.requests import (
+    Deletion,
+    InNamespace,
+    MemoryListing,
+    NewMemories,
+    NewMemory,
+    OneMemory,
+    WantedMemories,
+    read_batch,
+)
+from nearfar.api.views import json_response, placed_view
+from nearfar.domain.memory import Patch
+from nearfar.domain.parsing import parse
+from nearfar.errors import ForbiddenError, InvalidInputError
+from nearfar.limits.workers import BULK_BYTES
+from nearfar.service import browse, namespaces
+from nearfar.service.parts import Service
+from nearfar.service.write import forget, remember
+from nearfar.store.revision import not_found
+
+router = APIRouter(prefix="/memories", tags=["memories"])
+
+_EXAMPLE = {"id": "m41", "content": "I finished my degree in biology.", "metadata": {"topic": "school"}}
+
+
+@router.post(
+    "",
+    **documented(
+        body=NewMemory,
+        example={"namespace": "agent-7", **_EXAMPLE},
+        answer=responses.StoredMemory,
+        statuses=(201, 200),
+    ),
+)
+async def store_memory(request: Request) -> Response:
+    """201 when the id is new, else 200. New content makes it the newest; a retry changes nothing."""
+    new = parse(NewMemory, await read_body(request))
+    placed, created = await writing(
+        request, new.namespace, lambda service: remember.remember(service, new.namespace, new)
+    )
+    return json_response(placed_view(new.namespace, placed), 201 if created else 200)
+
+
+@router.post(
+    "/batch",
+    **documented(
+        body=NewMemories, example={"namespace": "agent-7", "memories": [_EXAMPLE]}, answer=responses.StoredIds
+    ),
+)
+async def store_memories(request: Request) -> Response:
+    """All or nothing, oldest first."""
+    # The namespace is known only once a worker has parsed the body.
+    if not any(grant.write for grant in access_of(request).grants):
+        raise ForbiddenError("Authorization: this key may only read; use one that may write")
+    body = await read_body(request, batch=True)
+    read = partial(read_batch, body, access_of(request))
+    store = partial(remember.remember_read, service_of(request), read, bulk=len(body) > BULK_BYTES)
+    return json_response({"ids": await lanes_of(request).writes.run(store)})
+
+
+@router.post(
+    "/get",
+    **documented(
+        body=WantedMemories, example={"namespace": "agent-7", "ids": ["m41"]}, answer=responses.FoundMemories
+    ),
+)
+async def get_memories(request: Request) -> Response:
+    """In the order asked. An id that no memory has is left out."""
+    asked = parse(WantedMemories, await read_body(request))
+
+    def answer(service: Service) -> Response:
+        found = browse.get_memories(service, asked.namespace, asked.ids)
+        return json_response({"memories": [placed_view(asked.namespace, each) for each in found]})
+
+    return await reading(request, asked.namespace, answer)
+
+
+@router.post(
+    "/delete",
+    **documented(body=Deletion, example={"namespace": "agent-7", "ids": ["m41"]}, answer=responses.Deleted),
+)
+async def delete_memories(request: Request) -> Response:
+    """By ids or by filter. What each one superseded is erased with it."""
+    asked = parse(Deletion, await read_body(request))
+
+    def delete(service: Service) -> int:
+        if asked.ids is not None:
+            return forget.forget_ids(service, asked.namespace, asked.ids, dry_run=asked.dry_run)
+        return forget.forget_selected(service, asked.namespace, asked, dry_run=asked.dry_run)
+
+    deleted = await writing(request, asked.namespace, delete)
+    return json_response({"deleted": deleted} | ({"dry_run": True} if asked.dry_run else {}))
+
+
+@router.post(
+    "/reorder", **documented(body=InNamespace, example={"namespace": "agent-7"}, answer=responses.Reordered)
+)
+async def reorder_memories(request: Request) -> Response:
+    """Renumbers positions by timestamp."""
+    name = parse(InNamespace, await read_body(request)).namespace
+    return json_response(
+        {"moved": await writing(request, name, lambda service: namespaces.reorder(service, name))}
+    )
+
+
+@router.get("", **documented(query=MemoryListing, answer=responses.MemoryPage))
+async def list_memories(request: Request) -> Response:
+    """Newest first."""
+    asked = query_of(request, MemoryListing)
+
+    def answer(service: Service) -> Response:
+        page, cursor = browse.list_memories(
+            service, asked.namespace, asked, limit=asked.limit, cursor=asked.cursor, pinned=asked.pinned
+        )
+        return json_response(
+            {"memories": [placed_view(asked.namespace, each) for each in page], "next_cursor": cursor}
+        )
+
+    return await reading(request, asked.namespace, answer)
+
+
+@router.get("/{id:name}", **documented(path="id", query=OneMemory, answer=responses.StoredMemory))
+async def get_memory(request: Request) -> Response:
+    id_, asked = path_name(request, "id"), query_of(request, OneMemory)
+    get = partial(browse.get_memory, namespace=asked.namespace, id_=id_, history=asked.history)
+    return json_response(placed_view(asked.namespace, await reading(request, asked.namespace, get)))
+
+
+@router.patch(
+    "/{id:name}",
+    **documented(
+        path="id", query=InNamespace, body=Patch, example={"pinned": True}, answer=responses.StoredMemory
+    ),
+)
+async def patch_memory(request: Request) -> Response:
+    """Changes the fields that are given. Only new content changes the position."""
+    id_, name = path_name(request, "id"), query_of(request, InNamespace).namespace
+    patch = parse(Patch, await read_body(request, with_query=True))
+    placed = await writing(request, name, lambda service: remember.patch_memory(service, name, id_, patch))
+    return json_response(placed_view(name, placed))
+
+
+@router.delete("/{id:name}", **documented(path="id", query=InNamespace, statuses=(204,)))
+async def delete_memory(request: Request) -> Response:
+    id_, name = path_name(request, "id"), query_of(request, InNamespace).namespace
+    if await read_body(request, with_query=True):
+        raise InvalidInputError("body: this call takes none; name the namespace with ?namespace=")
+    if not await writing(request, name, lambda service: forget.forget_ids(service, name, [id_])):
+        raise not_found(name, id_)
+    return Response(status_code=204)

@@ -1,0 +1,59 @@
+"""Namespaces as a whole."""
+
+from fastapi import APIRouter, Request, Response
+
+from nearfar.api import responses
+from nearfar.api.context import access_of, lanes_of, reading, service_of, writing
+from nearfar.api.inputs import path_name, query_of, read_body
+from nearfar.api.openapi import documented
+from nearfar.api.requests import NamespaceListing, NoParameters, SettingsChange
+from nearfar.api.views import json_response, summary_view
+from nearfar.domain.parsing import parse
+from nearfar.service import namespaces
+
+router = APIRouter(prefix="/namespaces", tags=["namespaces"])
+
+
+@router.get("", **documented(query=NamespaceListing, answer=responses.NamespacePage))
+async def list_namespaces(request: Request) -> Response:
+    """Those that the key may read, in order of name."""
+    asked = query_of(request, NamespaceListing)
+    page, cursor = await lanes_of(request).reads.run(
+        lambda: namespaces.list_namespaces(service_of(request), access_of(request), **asked.model_dump())
+    )
+    return json_response({"namespaces": [summary_view(summary) for summary in page], "next_cursor": cursor})
+
+
+@router.get("/{name:name}", **documented(path="name", answer=responses.NamespaceSummary))
+async def get_namespace(request: Request) -> Response:
+    name = path_name(request, "name")
+    query_of(request, NoParameters)
+    summary = await reading(request, name, lambda service: namespaces.describe_namespace(service, name))
+    return json_response(summary_view(summary))
+
+
+@router.patch(
+    "/{name:name}",
+    **documented(
+        path="name",
+        body=SettingsChange,
+        example={"settings": {"window": 500, "timezone": "Asia/Tokyo", "lifetime_days": 90}},
+        answer=responses.NamespaceSummary,
+    ),
+)
+async def change_namespace_settings(request: Request) -> Response:
+    """Makes the namespace if there is none."""
+    name, settings = path_name(request, "name"), parse(SettingsChange, await read_body(request)).settings
+    summary = await writing(
+        request, name, lambda service: namespaces.change_settings(service, name, settings)
+    )
+    return json_response(summary_view(summary))
+
+
+@router.delete("/{name:name}", **documented(path="name", statuses=(204,)))
+async def delete_namespace(request: Request) -> Response:
+    """Erases its memories, their history and its settings."""
+    name = path_name(request, "name")
+    query_of(request, NoParameters)
+    await writing(request, name, lambda service: namespaces.delete_namespace(service, name))
+    return Response(status_code=204)

@@ -1,0 +1,87 @@
+"""Recalling, and saying what helped."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import ValidationError
+
+from nearfar.api import responses
+from nearfar.api.context import access_of, lanes_of, reading, service_of
+from nearfar.api.inputs import read_body
+from nearfar.api.openapi import documented
+from nearfar.api.requests import Feedback
+from nearfar.api.views import answer_view, json_response
+from nearfar.domain.faults import describe, did_you_mean, quoted
+from nearfar.domain.parsing import parse
+from nearfar.domain.ranking import RANKING_FIELDS, RankingOverrides
+from nearfar.domain.recall import RecallRequest
+from nearfar.errors import InvalidInputError
+from nearfar.service.recall.answering import recall
+from nearfar.service.recall.feedback import give_feedback
+
+router = APIRouter(tags=["recall"])
+
+_HEADER_OF = {name: "X-Recall-" + name.replace("_", "-").title() for name in RANKING_FIELDS}
+_SETTING_OF = {header.lower().encode(): name for name, header in _HEADER_OF.items()}
+
+
+def _header_overrides(request: Request) -> dict[str, Any]:
+    given: dict[str, str] = {}
+    for header, value in request.scope["headers"]:
+        if not header.startswith(b"x-recall-"):
+            continue
+        if (name := _SETTING_OF.get(header)) is None:
+            sent = header.decode("latin-1").title()
+            raise InvalidInputError(
+                f"{quoted(sent)}: is not a known header; {did_you_mean(sent, _HEADER_OF.values())}"
+            )
+        if name in given:
+            raise InvalidInputError(f"{_HEADER_OF[name]}: is given more than once; send it once")
+        given[name] = value.decode("latin-1").strip().lower()
+    try:
+        return RankingOverrides.model_validate(given).overrides() if given else given
+    except ValidationError as error:
+        raise InvalidInputError(describe(error, name=lambda location: _HEADER_OF[str(location[0])])) from None
+
+
+@router.post(
+    "/recall",
+    **documented(
+        body=RecallRequest,
+        example={"namespace": "agent-7", "query": "which degree did I finish?", "limit": 10},
+        headers=[(header, f"Beats `{name}` in the body.") for name, header in _HEADER_OF.items()],
+        answer=responses.Recalled,
+    ),
+)
+async def recall_memories(request: Request) -> Response:
+    """The memories that best answer a query, best first."""
+    overrides = _header_overrides(request)
+    asked = parse(RecallRequest, await read_body(request))
+    for namespace in asked.names():
+        access_of(request).require(namespace)
+
+    def answer() -> Response:
+        return json_response(
+            answer_view(recall(service_of(request), asked, overrides), neighbors=asked.neighbors > 0)
+        )
+
+    return await lanes_of(request).reads.run(answer)
+
+
+@router.post(
+    "/feedback",
+    **documented(
+        body=Feedback,
+        example={"namespace": "agent-7", "recall_id": "from the recall's answer", "used": ["m41"]},
+        answer=responses.Counted,
+    ),
+)
+async def send_feedback(request: Request) -> Response:
+    """Says which results of a recall helped. It is counted in the metrics, and stores nothing."""
+    sent = parse(Feedback, await read_body(request))
+    used = await reading(
+        request,
+        sent.namespace,
+        lambda service: give_feedback(service, sent.namespace, sent.recall_id, sent.used),
+    )
+    return json_response({"used": used})

@@ -1,0 +1,1 @@
+"""The indexes that this process holds: loading, catching up, evicting and upkeep."""

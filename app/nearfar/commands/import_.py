@@ -1,0 +1,123 @@
+"""`nearfar import`."""
+
+import argparse
+import os
+import re
+import shutil
+import sys
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+
+from nearfar.commands import Commands
+from nearfar.commands.signals import cleaning_up_when_terminated
+from nearfar.commands.terminal import printable
+from nearfar.errors import ConflictError, InvalidInputError
+
+_CONFLICTS = 3
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "import",
+        help="read memories from files",
+        description="Store exports, JSON, CSV, chat logs and Markdown notes in the configured database; a "
+        "server may be running or not. All is checked first; a rerun adds no duplicates. The exit status "
+        f"is {_CONFLICTS} if records were not stored because other memories have their ids.",
+    )
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a file, a folder or a zip; - for standard input")
+    add("-n", "--namespace", metavar="NAME", help="where they go (where the file says, else `default`)")
+    add("--timezone", metavar="ZONE", help="of times with no offset, such as Asia/Tokyo; UTC when absent")
+    add(
+        "--time-format",
+        metavar="FORMAT",
+        help="of times that are not ISO 8601, such as '%%d/%%m/%%Y %%H:%%M', excel or epoch",
+    )
+    add("--undated", metavar="TIME", help="the time of records that have none; now when absent")
+    add("--encoding", help="of a file that is not Unicode, such as cp1252")
+    add("--name", metavar="PATH", help="the file's path, such as notes/tea.md, for standard input")
+    add("--ids", choices=("shared", "apart"), help="whether a stored id means the same memory (worked out)")
+    add("--replace", action="store_true", help="overwrite stored memories and settings that differ")
+    add("--dry-run", action="store_true", help="check and count, and store nothing")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pydantic import ValidationError
+
+    from nearfar.domain.faults import describe, quoted
+    from nearfar.models.patience import patiently
+    from nearfar.progress import progress_callback
+    from nearfar.settings import load_settings
+    from nearfar.startup import open_service
+    from nearfar.transfer.importing import Import
+    from nearfar.transfer.options import ImportOptions
+    from nearfar.transfer.scratch import clear_abandoned, scratch_folder
+    from nearfar.transfer.sources import Given
+
+    try:
+        options = ImportOptions(**{name: getattr(arguments, name) for name in ImportOptions.model_fields})
+    except ValidationError as error:
+        raise InvalidInputError(describe(error, name=lambda at: _flag(at[0]))) from None
+    settings = load_settings()
+    with cleaning_up_when_terminated(), patiently(), ExitStack() as stack:
+        for name in arguments.files:
+            _require_readable(name)
+        if options.name and len(arguments.files) > 1:
+            raise InvalidInputError("--name: names one file, but there are several; leave it out")
+        service = stack.enter_context(open_service(settings, background=False))
+        # Said first, for whoever expects the server at NEARFAR_URL or has forgotten NEARFAR_DATABASE_URL.
+        print(f"Using {service.store.location}.", file=sys.stderr)
+        clear_abandoned(settings.data_dir)
+        scratch = stack.enter_context(scratch_folder(settings.data_dir))
+        given = [
+            Given(*_located(name, scratch / f"input-{at}", options.name))
+            for at, name in enumerate(arguments.files)
+        ]
+        checking = stack.enter_context(progress_callback("Checking", "bytes"))
+        storing = stack.enter_context(
+            progress_callback("Comparing" if options.dry_run else "Storing", "memories")
+        )
+        job = Import(service, options, indexed=False, checking=checking, storing=storing)
+        try:
+            report = job.run(given, scratch)
+        except (InvalidInputError, ConflictError) as error:
+            raise InvalidInputError(_with_flags(str(error))) from None
+
+    names = report.namespaces
+    where = quoted(names[0]) if len(names) == 1 else f"{len(names):,} namespaces"
+    counts = report.model_dump(include={"unchanged", "kept", "replaced", "superseded", "skipped"})
+    rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
+    print(f"{'Would add' if options.dry_run else 'Added'} {report.added:,} memories to {where}{rest}.")
+    for note in report.notes:
+        print(f"Note: {printable(_with_flags(note))}.", file=sys.stderr)
+    return _CONFLICTS if report.conflicts else 0
+
+
+def _flag(option: object) -> str:
+    return f"--{option}".replace("_", "-")
+
+
+def _with_flags(message: str) -> str:
+    """The service names its options as HTTP takes them."""
+    return re.sub(r"(?<=the option )`(\w+)`", lambda option: _flag(option[1]), message)
+
+
+def _require_readable(name: str) -> None:
+    try:
+        if name != "-":
+            Path(name).stat()
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {name}: {error.strerror}; check the path") from None
+
+
+def _located(name: str, copy: Path, chosen: str | None) -> tuple[Path, str, str]:
+    """Where it can be read, what messages call it, and its path: the same from any working folder."""
+    path = Path(name)
+    if name != "-" and (path.is_dir() or path.is_file()):
+        steps = Path(os.path.abspath(path)).parts[1:]  # noqa: PTH100
+        return path, name, chosen or "/".join(steps[-1 if path.is_dir() else -2 :])
+    # A pipe can be read only once.
+    with nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb") as pipe, copy.open("wb") as out:
+        shutil.copyfileobj(pipe, out)
+    return copy, chosen or "", chosen or ""

@@ -1,0 +1,71 @@
+"""The `nearfar` command."""
+
+import errno
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from nearfar.commands import (
+    eval,
+    export,
+    forget,
+    import_,
+    keys,
+    mcp,
+    namespaces,
+    recall,
+    reembed,
+    remember,
+    serve,
+    tune,
+)
+from nearfar.commands.parser import Parser, ShowVersion
+from nearfar.commands.terminal import printable
+from nearfar.errors import NearfarError
+
+_COMMANDS = (serve, remember, recall, forget, namespaces, mcp, keys, export, import_, reembed, eval, tune)
+# As a shell reports SIGINT and SIGPIPE.
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Nothing here is a large matrix product, and BLAS's idle threads would spin on cores that recalls need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # On Windows a pipe or a file would get a code page, which lacks most of the world's characters.
+    encoding = "utf-8" if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    parser = Parser(prog="nearfar", description="Memory recall for AI agents.")
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(
+        title="commands",
+        metavar="COMMAND",
+    )
+    parser.set_defaults(run=lambda _: parser.print_help())
+    for command in _COMMANDS:
+        command.register(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        status = arguments.run(arguments) or 0
+        print(end="", flush=True)
+        return status
+    except OSError as error:
+        if not _is_closed_pipe(error):
+            raise
+        # The reader has had enough. Python flushes once more as it exits, so give that somewhere to go.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except NearfarError as error:
+        # An import names several faults, one on each line.
+        for line in str(error).split("\n"):
+            print(f"nearfar: {printable(line)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return on_windows or isinstance(error, BrokenPipeError)

@@ -1,0 +1,104 @@
+"""`nearfar recall`."""
+
+import argparse
+import shutil
+import sys
+from collections.abc import Iterator
+from datetime import tzinfo
+from typing import TYPE_CHECKING
+
+from nearfar.commands import Commands
+from nearfar.commands.calling import SELECTION, add_command, add_selection, connected, given, text_of
+from nearfar.commands.days import naming, users_zone, with_offsets
+from nearfar.commands.ranking import RANKING, add_ranking
+from nearfar.commands.terminal import aligned, print_json, printable, settings_line, wrapped
+from nearfar.domain import moments
+
+if TYPE_CHECKING:
+    from nearfar_client import Recall, Result
+
+_OPTIONS = ("limit", "min_score", "max_tokens", "as_of", "explain")
+_LINES_A_MEMORY = 4
+_NARROWEST_TEXT = 40
+_IDS_A_LIST = 5
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "recall", "search the memories", "Show the best answers to a query.")
+    add = parser.add_argument
+    add("query", nargs="*", metavar="QUERY", help="a question or some words; stdin if it is - or absent")
+    add("-l", "--limit", type=int, metavar="N", help="most results (10)")
+    add("--explain", action="store_true", help="add each score's parts, the lists and the push-outs")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="print the whole answer as JSON")
+    output.add_argument("--ids", action="store_true", help="print only the ids")
+    add("--min-score", type=float, metavar="X", help="leave out weaker results")
+    add("--max-tokens", type=int, metavar="N", help="keep the best results that fit")
+    add("--as-of", metavar="TIME", help="what 'last week' and ages count from (now)")
+    add("--timezone", metavar="ZONE", help="whose days (the namespace's, else this machine's)")
+    add_selection(parser)
+    add_ranking(parser, "ranking, in place of the namespace's or the server's")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    query = text_of(arguments, arguments.query, "a query")
+    options = given(arguments, (*_OPTIONS, *SELECTION, *RANKING))
+    with connected(arguments) as client:
+        zone = users_zone(client, arguments.timezone)
+        answer = client.recall(query, **(naming(zone) | with_offsets(options, zone)))
+    if answer.degraded:
+        print("The server could not embed the query, so only words were matched.", file=sys.stderr)
+    if arguments.json:
+        print_json(answer)
+    elif arguments.ids:
+        for result in answer.results:
+            print(printable(result.id))
+    elif not answer.results:
+        name = arguments.namespace or "default"
+        print(f"Nothing found in namespace {name!r}; `nearfar namespaces` lists them.", file=sys.stderr)
+    else:
+        print(*_table(answer.results, zone), *_explanation(answer), sep="\n")
+
+
+def _table(results: "list[Result]", zone: tzinfo) -> Iterator[str]:
+    """A pipe gets each memory whole, on one line. A terminal gets its start, wrapped."""
+    cells = (_cells(result, zone) for result in results)
+    heading, *starts = aligned([("SCORE", "VOTES", "POSITION", "DATE", "ID"), *cells])
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    beside = columns is None or columns - len(heading) >= _NARROWEST_TEXT
+    indent = " " * (len(heading) if beside else len("SCORE  "))
+    yield heading + "CONTENT" if beside else heading.rstrip()
+    for start, result in zip(starts, results, strict=True):
+        text = printable(" ".join(result.content.split()))
+        lines = [text] if columns is None else wrapped(text, max(columns - len(indent), 10), _LINES_A_MEMORY)
+        if result.explain:
+            lines.append(
+                printable(", ".join(f"{name} {value:.3g}" for name, value in result.explain.items() if value))
+            )
+        yield start + lines.pop(0) if beside and lines else start.rstrip()
+        yield from (indent + line for line in lines)
+
+
+def _cells(result: "Result", zone: tzinfo) -> tuple[str, ...]:
+    position = f"{result.position}{' pinned' * result.pinned}"
+    return (
+        f"{result.score:.3f}",
+        "+".join(result.votes) or "-",
+        position,
+        moments.to_text(moments.from_datetime(result.timestamp), zone).partition("T")[0],
+        result.id,
+    )
+
+
+def _explanation(answer: "Recall") -> list[str]:
+    if (explain := answer.explain) is None:
+        return []
+    rows = [("settings", settings_line(answer.settings))]
+    for arm, listed in explain.lists.items():
+        best = [f"{row.id} {row.score:.3g}" for row in listed[:_IDS_A_LIST]]
+        more = [f"and {len(listed) - len(best)} more"] * (len(listed) > len(best))
+        rows.append((f"{arm} list", ", ".join(best + more)))
+    rows += [("pushed out", ", ".join(explain.pushed_out)), ("displacers", ", ".join(explain.displacers))]
+    rows += [(name, str(cue)) for name, cue in (explain.model_extra or {}).items() if cue]
+    return ["", *(line.rstrip() for line in aligned([(name, value or "none") for name, value in rows]))]

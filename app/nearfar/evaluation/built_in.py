@@ -1,0 +1,73 @@
+"""The plans that are used when none is given. They start from the service's own settings."""
+
+import json
+
+from nearfar.domain.ranking import Ranking
+from nearfar.errors import InvalidInputError
+
+_WEIGHTS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+# The deep stratum starts half way down, and must not start before the far one ends.
+_FEWEST_WINDOWS = 6
+_SMALLEST_WINDOW = 10
+
+
+def sweep_of_w(ranking: Ranking, rows: int) -> str:
+    """Small data gets a smaller window, and the reach shrinks with it."""
+    if rows < _FEWEST_WINDOWS * _SMALLEST_WINDOW:
+        raise InvalidInputError(
+            f"the data has {rows} memories, too few to put answers near, far and deep; "
+            f"bring at least {_FEWEST_WINDOWS * _SMALLEST_WINDOW}, or use --scenes"
+        )
+    window = _window(ranking, rows)
+    reach = ranking.reach if ranking.reach == "all" else ranking.reach * window // ranking.window
+    return f"""title = "What w buys and costs"
+window = {window}
+
+[strata]
+near = [0, {window}]
+far = [{2 * window}, {3 * window}]
+deep = [{rows // 2}, {rows // 2 + window}]
+
+[rule]
+near_loss = 1.0
+far_shortfall = 1.0
+
+{_settings(ranking.model_copy(update={"reach": reach}), "window", "w")}
+[[arm]]
+name = "{ranking.fusion} {ranking.prior}"
+w = {sorted({*_WEIGHTS, ranking.w})}
+"""
+
+
+def shrunk_window_note(ranking: Ranking, rows: int) -> str:
+    """Empty when `sweep_of_w` keeps the window."""
+    if (window := _window(ranking, rows)) == ranking.window:
+        return ""
+    if rows <= ranking.window:
+        cause = f"holds all {rows:,} memories, so w changes nothing yet"
+    else:
+        cause = f"leaves too few of the {rows:,} memories outside it to place answers far and deep"
+    return f"Your window of {ranking.window:,} {cause}. This was measured with a window of {window:,}."
+
+
+def _window(ranking: Ranking, rows: int) -> int:
+    return min(ranking.window, rows // _FEWEST_WINDOWS)
+
+
+def scene_by_scene(ranking: Ranking) -> str:
+    return f"""title = "One scene a namespace"
+mode = "scenes"
+
+{_settings(ranking)}
+[[arm]]
+name = "your settings"
+
+[[arm]]
+name = "rrf"
+fusion = "rrf"
+"""
+
+
+def _settings(ranking: Ranking, *left_out: str) -> str:
+    named = ranking.model_dump(exclude=set(left_out)) | {"limit": 10}
+    return "[settings]\n" + "".join(f"{name} = {json.dumps(value)}\n" for name, value in named.items())

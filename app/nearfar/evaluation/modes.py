@@ -1,0 +1,97 @@
+"""The two ways to ask: every scene pooled in one namespace, or one scene a namespace."""
+
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from nearfar.domain import moments
+from nearfar.domain.recall import Answer
+from nearfar.evaluation.arms import Arm, Setup, references
+from nearfar.evaluation.controls import (
+    Controls,
+    check_identities,
+    check_near_lists,
+    check_positions,
+    check_replicates,
+)
+from nearfar.evaluation.dataset import Dataset
+from nearfar.evaluation.plan import Pooling
+from nearfar.evaluation.rotation import NAMESPACE, Ring, Stop
+from nearfar.evaluation.timing import Clock
+from nearfar.evaluation.trials import Asker, Trial, score, write_lists
+from nearfar.evaluation.vectors import Vectors
+from nearfar.evaluation.writing import batches, write_rows
+from nearfar.progress import progress
+from nearfar.service.namespaces import delete_namespace
+from nearfar.service.parts import Service
+
+_ROWS_A_STEP = 5000
+
+
+@dataclass(slots=True)
+class Experiment:
+    service: Service
+    data: Dataset
+    vectors: Vectors
+    arms: list[Arm]
+    lists: BinaryIO
+    trials: list[Trial] = field(default_factory=list)
+    controls: Controls = field(default_factory=Controls)
+
+    def try_out(self, trial: Trial, ask: Asker, setups: list[Setup]) -> dict[Setup, Answer]:
+        # Explaining loads every listed row, and push-out matters where the answer is near.
+        answers = {setup: ask(setup, explain=trial.stratum == "near") for setup in dict.fromkeys(setups)}
+        trial.scores = {setup: score(answer, trial.query, self.data) for setup, answer in answers.items()}
+        self.trials.append(trial)
+        write_lists(self.lists, trial, self.arms, answers)
+        check_replicates(self.controls, ask, self.arms, answers)
+        return answers
+
+
+def run_pooled(experiment: Experiment, pooling: Pooling, stops: list[Stop]) -> None:
+    service, data, vectors, arms = experiment.service, experiment.data, experiment.vectors, experiment.arms
+    controls = experiment.controls
+    clock = Clock(pooling.timing, pooling.window, len(data.rows)) if pooling.timing else None
+    ring = Ring(service, data, vectors, clock)
+    with progress("Loading", "memories", len(data.rows)) as bar:
+        for step in batches(range(len(data.rows)), _ROWS_A_STEP):
+            ring.write(step)
+            bar.update(len(step))
+
+    setups = [setup for arm in arms for setup in (arm.setup, *references(arm.setup, pooling.window))]
+    with progress("Asking", "queries", sum(len(stop.due) for stop in stops)) as bar:
+        for stop in stops:
+            ring.turn_to(stop.shift)
+            for number, stratum in stop.due:
+                query = data.queries[number]
+                trial, as_of = Trial(query, data.half(query), stratum), query.as_of
+                if clock:
+                    now = clock.time_of(ring.written - 1)
+                    written = clock.time_of(ring.written - 1 - ring.position(data.answers(query)[-1]))
+                    trial.age_days, as_of = (now - written) / moments.DAY, moments.to_datetime(now)
+                ask = Asker(service, NAMESPACE, query, vectors.queries[number], as_of)
+                answers = experiment.try_out(trial, ask, setups)
+                check_positions(controls, ask, answers, lambda id_: ring.position(data.number_of[id_]))
+                if stratum == "near":
+                    check_identities(controls, ask, arms, answers, pooling.window)
+                    check_near_lists(controls, ask, answers)
+                bar.update()
+
+
+def run_scenes(experiment: Experiment) -> None:
+    service, data, vectors = experiment.service, experiment.data, experiment.vectors
+    setups = [arm.setup for arm in experiment.arms]
+    asked_in: dict[str, list[int]] = {}
+    for number, query in enumerate(data.queries):
+        asked_in.setdefault(query.scene, []).append(number)
+    with progress("Asking", "queries", len(data.queries)) as bar:
+        for scene, numbers in asked_in.items():
+            namespace = f"scene-{data.scenes[scene].start}"
+            for batch in batches(data.scenes[scene]):
+                write_rows(service, namespace, data, vectors, batch)
+            service.caretaker.settle()
+            for number in numbers:
+                query = data.queries[number]
+                ask = Asker(service, namespace, query, vectors.queries[number], query.as_of)
+                experiment.try_out(Trial(query, data.half(query)), ask, setups)
+                bar.update()
+            delete_namespace(service, namespace)

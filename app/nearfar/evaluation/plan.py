@@ -1,0 +1,188 @@
+"""A plan: the arms, the strata and the rule, written down before a run."""
+
+import itertools
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from nearfar.domain.faults import describe, quoted
+from nearfar.domain.fields import Limit, Name
+from nearfar.domain.memory import Input
+from nearfar.domain.ranking import RANKING_FIELDS, Ranking, Window
+from nearfar.evaluation.arms import Arm, Setup
+from nearfar.evaluation.files import fault
+
+MOST_ARMS = 500
+_SETTINGS = (*RANKING_FIELDS, "limit")
+
+Location = Sequence[int | str]
+Points = Annotated[float, Field(ge=0, le=100)]
+Bounds = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=2, max_length=2)]
+Shape = TypeVar("Shape", bound=Input | Ranking)
+
+
+class Rule(Input):
+    """In NDCG@10 points: what may be lost against the `rrf` window arm, and against `rrf` at w = 1."""
+
+    near_loss: Points
+    far_shortfall: Points
+
+
+class Timing(Input):
+    """New timestamps that follow the order of writing."""
+
+    rate: Literal["steady", "bursty"]
+    # How long a window's worth of rows takes to write, on average.
+    window_days: Annotated[float, Field(ge=0.001, le=3650)]
+    episode_every: Annotated[int, Field(ge=2)] | None = None
+
+
+class _Document(Input):
+    title: Name | None = None
+    mode: Literal["pooled", "scenes"] = "pooled"
+    settings: dict[str, Any] = Field(default_factory=dict)
+    arm: Annotated[list[dict[str, Any]], Field(min_length=1)]
+    window: Window | None = None
+    strata: dict[Name, Bounds] | None = None
+    rule: Rule | None = None
+    timing: Timing | None = None
+
+
+class _ArmSettings(Ranking):
+    limit: Annotated[Limit, Field(ge=10)]
+    name: Name | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pooling:
+    window: int
+    # The positions at which a query's scene is put.
+    strata: dict[str, range]
+    rule: Rule
+    timing: Timing | None
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    text: str
+    title: str
+    arms: list[Arm]
+    # None when each scene has a namespace of its own.
+    pooling: Pooling | None
+
+
+def parse_plan(text: str, path: Path, rows: int) -> Plan:
+    """For a data set of so many rows."""
+    try:
+        document = _validated(_Document, tomllib.loads(text), ())
+        return Plan(text, document.title or path.stem, _arms(document), _pooling(document, rows))
+    except tomllib.TOMLDecodeError as error:
+        raise fault(path, None, f"is not TOML: {error}; correct it, with quotes around any text") from None
+    except _PlanError as error:
+        raise fault(path, _line_of(text, error.location), error.cause) from None
+
+
+@dataclass
+class _PlanError(Exception):
+    location: Location
+    cause: str
+
+
+def _validated(shape: type[Shape], values: dict[str, Any], within: Location) -> Shape:
+    try:
+        checked: Any = shape.model_validate(values, strict=True)
+    except ValidationError as error:
+        raise _PlanError((*within, *error.errors()[0]["loc"]), describe(error, model=shape)) from None
+    return checked  # type: ignore[no-any-return]
+
+
+def _pooling(document: _Document, rows: int) -> Pooling | None:
+    if document.mode == "scenes":
+        for name in ("window", "strata", "rule", "timing"):
+            if name in document.model_fields_set:
+                raise _PlanError([name], f'{name}: has no meaning here with mode = "scenes"; remove it')
+        return None
+    window, bounds, rule = document.window, document.strata, document.rule
+    if window is None or bounds is None or rule is None:
+        name = "window" if window is None else "strata" if bounds is None else "rule"
+        raise _PlanError([], f"{name}: is required in a pooled plan; add it, as --print-plan shows")
+    if not bounds.keys() >= {"near", "far"}:
+        raise _PlanError(["strata"], "strata: the rule needs both near and far; add what is missing")
+    for name, (start, end) in bounds.items():
+        cause = None
+        if start >= end:
+            cause = "is empty; write [first position, one past the last]"
+        elif end > rows:
+            cause = f"ends at {end:,}, but the data has {rows:,} memories; lower it"
+        elif name == "near" and end > window:
+            cause = f"should end inside the window, at {window:,} or less"
+        elif name == "far" and start < window:
+            cause = f"should start outside the window, at {window:,} or more"
+        if cause:
+            raise _PlanError(["strata", name], f"stratum {quoted(name)} {cause}")
+    if document.timing and document.timing.window_days * rows / window > 500_000:
+        raise _PlanError(["timing", "window_days"], "window_days: would pass the year 9999; lower it")
+    return Pooling(window, {name: range(*pair) for name, pair in bounds.items()}, rule, document.timing)
+
+
+def _arms(document: _Document) -> list[Arm]:
+    arms: dict[str, Arm] = {}
+    shared = document.settings if document.window is None else {"window": document.window} | document.settings
+    for at, own in enumerate(document.arm):
+        try:
+            for arm in _expand(shared, own, at):
+                if arms.setdefault(arm.name, arm) is not arm:
+                    raise _PlanError(
+                        ["arm", at], f"two arms are named {quoted(arm.name)}; rename or remove one"
+                    )
+                if len(arms) > MOST_ARMS:
+                    raise _PlanError(["arm", at], f"the plan has over {MOST_ARMS} arms; split it")
+        except _PlanError as error:
+            if len(error.location) > 2 and error.location[2] not in own:
+                error.location = ["settings", error.location[2]]
+            raise
+    return list(arms.values())
+
+
+def _expand(shared: dict[str, Any], own: dict[str, Any], at: int) -> Iterator[Arm]:
+    """A list sweeps its setting: there is one arm for each combination, and the last list turns fastest."""
+    given = {name: value for name, value in shared.items() if name not in own} | own
+    swept = {name: values for name, values in given.items() if isinstance(values, list) and values}
+    for combination in itertools.product(*swept.values()):
+        values = given | dict(zip(swept, combination, strict=True))
+        checked = _validated(_ArmSettings, values, ["arm", at])
+        if missing := [name for name in _SETTINGS if name not in values]:
+            raise _PlanError(
+                ["arm", at], f"this arm leaves {', '.join(missing)} unset; name each, here or in [settings]"
+            )
+        shown = dict.fromkeys(swept if checked.name else [*own, *swept] or ["fusion"])
+        words = [
+            str(values[name]) if name in ("fusion", "prior") else f"{name}={values[name]}".lower()
+            for name in shown
+            if name != "name"
+        ]
+        ranking = Ranking(**checked.model_dump(include=set(RANKING_FIELDS)))
+        yield Arm(
+            " ".join(filter(None, [checked.name, *words])), Setup(ranking, checked.limit), checked.name or ""
+        )
+
+
+def _line_of(text: str, location: Location) -> int | None:
+    """The line of the deepest key or table on the way to `location`. tomllib keeps no lines."""
+    table: list[int | str] = []
+    found, depth, arms = None, 0, itertools.count()
+    for number, line in enumerate(text.split("\n"), 1):
+        if header := re.match(r"\s*\[\[?\s*([A-Za-z][\w-]*)\s*]", line):
+            place = table = ["arm", next(arms)] if header[1] == "arm" else [header[1]]
+        elif key := re.match(r"""\s*["']?([^="'#]+?)["']?\s*=""", line):
+            place = [*table, key[1]]
+        else:
+            continue
+        if len(place) > depth and list(location[: len(place)]) == place:
+            found, depth = number, len(place)
+    return found

@@ -1,0 +1,144 @@
+"""From each query's scores to the figures of a report. All are ready for JSON."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any
+
+from nearfar.evaluation.arms import Arm, Setup, references
+from nearfar.evaluation.plan import Pooling
+from nearfar.evaluation.trials import Trial
+
+UPDATES = "knowledge-update"
+# Where `rrf` at w = 1 gains fewer far points than this, the rule's far side says nothing.
+TELLING_GAIN = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    mean: float
+    # The standard error of the paired differences; None for a single query.
+    error: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class InStratum:
+    ndcg: float
+    against_baseline: Difference
+    against_own_w0: Difference
+    against_own_w1: Difference
+    # Against the baseline, in each half of the scenes.
+    halves: list[Difference | None]
+    # Against its own w = 0, for answers younger and older than the mean window; only when re-timed.
+    ages: list[Difference | None]
+    pushed_out: float
+    # Near stratum only. By the votes that they held: in all queries, and in those that lost against w = 0.
+    displacers: dict[str, int]
+    displacers_in_losses: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class PooledArm:
+    name: str
+    family: str
+    settings: dict[str, Any]
+    strata: dict[str, InStratum]
+    # What `rrf` at w = 1 and the same reach gains in the far stratum; None if no far row is within reach.
+    rrf_far_gain: float | None
+    passes: bool | None
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    queries: int
+    ndcg: float
+    recall: float
+
+
+@dataclass(frozen=True, slots=True)
+class SceneArm:
+    name: str
+    settings: dict[str, Any]
+    overall: Level
+    # Against the plan's first arm.
+    ndcg_difference: Difference
+    recall_difference: Difference
+    halves: list[Level | None]
+    types: dict[str, Level]
+    # Of the knowledge-update queries that returned an answer and have answers of several dates.
+    updates: int
+    outdated_first: int
+
+
+def paired(trials: Sequence[Trial], setup: Setup, other: Setup, measure: str = "ndcg") -> Difference:
+    gains = [
+        getattr(trial.scores[setup], measure) - getattr(trial.scores[other], measure) for trial in trials
+    ]
+    return Difference(fmean(gains), stdev(gains) / math.sqrt(len(gains)) if len(gains) > 1 else None)
+
+
+def summarise_pooled(arm: Arm, trials: Sequence[Trial], pooling: Pooling) -> PooledArm:
+    by_stratum = {name: [trial for trial in trials if trial.stratum == name] for name in pooling.strata}
+    strata = {name: _in_stratum(arm.setup, own, pooling) for name, own in by_stratum.items()}
+    others = references(arm.setup, pooling.window)
+    gain = passes = None
+    if others.rrf_unweighted != others.baseline:
+        gain = paired(by_stratum["far"], others.rrf_unweighted, others.baseline).mean
+        near, far = (strata[name].against_baseline.mean for name in ("near", "far"))
+        passes = near >= -pooling.rule.near_loss and far >= gain - pooling.rule.far_shortfall
+    return PooledArm(arm.name, arm.family, _named(arm.setup), strata, gain, passes)
+
+
+def _in_stratum(setup: Setup, trials: Sequence[Trial], pooling: Pooling) -> InStratum:
+    others = references(setup, pooling.window)
+    by_age: list[list[Trial]] = []
+    if timing := pooling.timing:
+        by_age = [
+            [each for each in trials if ((each.age_days or 0) > timing.window_days) == old] for old in (0, 1)
+        ]
+    losses = [trial for trial in trials if trial.scores[setup].ndcg < trial.scores[others.window_only].ndcg]
+
+    def displacers(among: Sequence[Trial]) -> dict[str, int]:
+        return dict(Counter(votes for trial in among for votes in trial.scores[setup].displacers))
+
+    return InStratum(
+        fmean(trial.scores[setup].ndcg for trial in trials),
+        paired(trials, setup, others.baseline),
+        paired(trials, setup, others.window_only),
+        paired(trials, setup, others.unweighted),
+        [paired(half, setup, others.baseline) if half else None for half in _halves(trials)],
+        [paired(some, setup, others.window_only) if some else None for some in by_age],
+        fmean(trial.scores[setup].pushed_out for trial in trials),
+        displacers(trials),
+        displacers(losses),
+    )
+
+
+def summarise_scenes(arm: Arm, trials: Sequence[Trial], first: Arm) -> SceneArm:
+    def level(some: Sequence[Trial]) -> Level:
+        scores = [trial.scores[arm.setup] for trial in some]
+        return Level(len(some), fmean(each.ndcg for each in scores), fmean(each.recall for each in scores))
+
+    types = sorted({trial.query.type for trial in trials} - {""})
+    updates = [trial.scores[arm.setup].outdated_first for trial in trials if trial.query.type == UPDATES]
+    return SceneArm(
+        arm.name,
+        _named(arm.setup),
+        level(trials),
+        paired(trials, arm.setup, first.setup),
+        paired(trials, arm.setup, first.setup, "recall"),
+        [level(half) if half else None for half in _halves(trials)],
+        {name: level([trial for trial in trials if trial.query.type == name]) for name in types},
+        len(updates) - updates.count(None),
+        updates.count(True),
+    )
+
+
+def _halves(trials: Sequence[Trial]) -> list[list[Trial]]:
+    return [[trial for trial in trials if trial.half == half] for half in (0, 1)]
+
+
+def _named(setup: Setup) -> dict[str, Any]:
+    return setup.ranking.model_dump() | {"limit": setup.limit}

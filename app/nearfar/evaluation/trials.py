@@ -1,0 +1,103 @@
+"""One query asked under each setup, and how its answers score."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, BinaryIO
+
+import orjson
+
+from nearfar.domain.embedded import Vector
+from nearfar.domain.recall import Answer, RecallRequest
+from nearfar.evaluation.arms import Arm, Setup
+from nearfar.evaluation.dataset import Dataset, Query
+from nearfar.service.parts import Service
+from nearfar.service.recall.answering import recall
+
+CUT = 10
+_GAINS = [1 / math.log2(rank + 2) for rank in range(CUT)]
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    # Both at 10, in points.
+    ndcg: float
+    recall: float
+    # Whether an older answer outranks the newest; None if all have one date or none was returned.
+    outdated_first: bool | None
+    pushed_out: int
+    # The votes that each displacer held, such as "far+lexical".
+    displacers: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Trial:
+    query: Query
+    half: int
+    stratum: str = ""
+    # Of its newest answer, when the rows are re-timed.
+    age_days: float | None = None
+    scores: dict[Setup, Score] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Asker:
+    service: Service
+    namespace: str
+    query: Query
+    vector: Vector
+    as_of: datetime | None
+
+    def __call__(self, setup: Setup, *, explain: bool = False) -> Answer:
+        request = RecallRequest(
+            namespace=self.namespace,
+            query=self.query.text,
+            vector=self.vector,
+            as_of=self.as_of,
+            limit=setup.limit,
+            explain=explain,
+        )
+        return recall(self.service, request, dict(setup.ranking))
+
+
+def score(answer: Answer, query: Query, data: Dataset) -> Score:
+    ids = [result.placed.memory.id for result in answer.results]
+    ranks = [rank for rank, id_ in enumerate(ids[:CUT]) if id_ in query.relevant]
+    dates = {id_: data.timestamp(data.number_of[id_]) for id_ in query.relevant}
+    outdated_first = None
+    if ranks and len(set(dates.values())) > 1:
+        outdated_first = dates[ids[ranks[0]]] < max(dates.values())
+    displacers = answer.explanation.displacers if answer.explanation else []
+    return Score(
+        100 * sum(_GAINS[rank] for rank in ranks) / sum(_GAINS[: len(query.relevant)]),
+        100 * len(ranks) / len(query.relevant),
+        outdated_first,
+        answer.pushed_out,
+        tuple("+".join(answer.results[ids.index(id_)].votes) or "none" for id_ in displacers),
+    )
+
+
+def write_lists(file: BinaryIO, trial: Trial, arms: list[Arm], answers: dict[Setup, Answer]) -> None:
+    """One JSON line for each arm."""
+    for arm in arms:
+        answer, scored = answers[arm.setup], trial.scores[arm.setup]
+        line: dict[str, Any] = {
+            "query": trial.query.id,
+            "stratum": trial.stratum or None,
+            "arm": arm.name,
+            "ndcg": scored.ndcg,
+            "recall": scored.recall,
+            "relevant": sorted(trial.query.relevant),
+            "results": [
+                {
+                    "id": each.placed.memory.id,
+                    "score": each.score,
+                    "position": each.placed.position,
+                    "votes": each.votes,
+                }
+                for each in answer.results
+            ],
+        }
+        if answer.explanation:
+            line |= {"pushed_out": answer.explanation.pushed_out, "displacers": answer.explanation.displacers}
+        file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))

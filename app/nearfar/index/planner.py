@@ -1,0 +1,141 @@
+"""The three arms' lists: when to scan exactly, and when to search the graphs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from nearfar.domain.embedded import Vector
+from nearfar.domain.listed import NOTHING, Listed, Mask, Slots, nth_best
+from nearfar.index.graph_search import GraphSearch
+from nearfar.index.lexical import Matches
+from nearfar.index.namespace import NamespaceIndex
+from nearfar.index.rows import Zones
+from nearfar.index.sidecar import Begun
+from nearfar.index.vectors import Halves, to_unit
+
+# Finds about 0.99 of the best 50 in one segment.
+_BEAM = 160
+# A beam this wide costs about as much as scanning `full_scan_threshold` rows.
+_BEAM_OF_A_SCAN = 500
+# A scan of more rows than this gains by running beside the other arms.
+_WORTH_A_THREAD = 4000
+# Picking rows out of a range costs about this many times as much, for each, as scanning straight through.
+_GATHER_COST = 2.5
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """A query's vector at unit length, for the graph and for the scan."""
+
+    full: Vector
+    half: Halves
+
+    @classmethod
+    def of(cls, vector: Vector) -> "Probe":
+        unit = to_unit(vector)
+        return cls(unit, unit.astype(np.float16))
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The rows that one recall may list."""
+
+    zones: Zones
+    # By slot: live, and passes every filter.
+    allowed: Mask
+    # Whether `allowed` holds back any live row.
+    filtered: bool
+
+
+def search_near(index: NamespaceIndex, probe: Probe | None, scope: Scope, count: int) -> Listed:
+    if probe is None:
+        return NOTHING
+    start = scope.zones.near
+    listed = _scan(index, probe, start, scope.allowed[start:], count)
+    if len(pinned := _pinned_past_the_window(index, scope)):
+        listed = listed.joined(_scored(index, probe, pinned)).best(count)
+    return listed
+
+
+def begin_far(
+    index: NamespaceIndex, probe: Probe | None, scope: Scope, count: int, *, full_scan_threshold: float
+) -> Callable[[], Listed]:
+    """Starts the far arm's search, so that the other arms can run meanwhile. Call the result for the list."""
+    start, end = scope.zones
+    if probe is None or start == end:
+        return lambda: NOTHING
+    eligible = _unpinned(index, scope)
+    covered = max(start, min(index.absorbed, end))
+    if scope.filtered:
+        in_graph = int(np.count_nonzero(eligible[start:covered]))
+    else:
+        in_graph = index.rows.live_between(start, covered)
+
+    def scan_from(slot: int) -> Listed:
+        return _scan(index, probe, slot, eligible[slot:], count)
+
+    if in_graph <= full_scan_threshold:
+        scan = partial(scan_from, start)
+        return Begun(scan).result if in_graph + end - covered > _WORTH_A_THREAD else scan
+    graphs = GraphSearch(
+        index,
+        probe.full,
+        start,
+        eligible[:covered],
+        beam=max(_BEAM, 3 * count) * max(1, index.absorbed / in_graph),
+        widest=_BEAM_OF_A_SCAN * in_graph / max(full_scan_threshold, 1),
+    )
+
+    def finish() -> Listed:
+        proposed = graphs.propose(count, beside=scan_from(covered))
+        return scan_from(start) if proposed is None else _scored(index, probe, proposed).best(count)
+
+    return finish
+
+
+def search_lexical(index: NamespaceIndex, matches: Matches, scope: Scope, count: int) -> list[Listed]:
+    """The best among near rows and, if any are in reach, the best among far rows."""
+    start, end = scope.zones
+    near = matches.best_from(end, scope.allowed[end:], count)
+    if len(pinned := _pinned_past_the_window(index, scope)):
+        listed = Listed(pinned, matches.scores[pinned])
+        near = near.joined(listed.take(listed.scores > 0)).best(count)
+    return (
+        [near] if start == end else [near, matches.best_from(start, _unpinned(index, scope)[start:], count)]
+    )
+
+
+def _pinned_past_the_window(index: NamespaceIndex, scope: Scope) -> Slots:
+    pinned = index.rows.pinned_slots
+    return pinned[(pinned < scope.zones.near) & scope.allowed[pinned]] if len(pinned) else pinned
+
+
+def _unpinned(index: NamespaceIndex, scope: Scope) -> Mask:
+    """By slot, up to the window: whether it may be listed as a far row."""
+    end = scope.zones.near
+    return (
+        scope.allowed[:end] & ~index.rows.pinned[:end]
+        if len(index.rows.pinned_slots)
+        else scope.allowed[:end]
+    )
+
+
+def _scored(index: NamespaceIndex, probe: Probe, slots: Slots) -> Listed:
+    return Listed(slots, index.vectors.cosines(probe.half, slots))
+
+
+def _scan(index: NamespaceIndex, probe: Probe, start: int, eligible: Mask, count: int) -> Listed:
+    """The exact best among the slots from `start` that `eligible` marks."""
+    marked = int(np.count_nonzero(eligible))
+    if not marked:
+        return NOTHING
+    if marked * _GATHER_COST < len(eligible):
+        return _scored(index, probe, eligible.nonzero()[0] + start).best(count)
+    scores, error = index.vectors.scan(probe.half, start, start + len(eligible))
+    if marked < len(eligible):
+        scores = np.where(eligible, scores, -np.inf)
+    leading = (scores >= nth_best(scores, min(count, marked)) - 2 * error).nonzero()[0]
+    listed = _scored(index, probe, leading + start) if error else Listed(leading + start, scores[leading])
+    return listed.best(count)

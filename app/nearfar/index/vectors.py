@@ -1,0 +1,159 @@
+"""Every row's chunk vectors, as unit-length float16 in order of slot, and the exact scan over them.
+
+Float16 keeps a cosine within about 1e-4. The kernel works row by row: a BLAS product would give equal rows
+unequal scores, and so break ties.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numkong
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfar.domain.embedded import Vector
+from nearfar.domain.listed import Mask, Scores, Slots
+from nearfar.index.arrays import running_total, spread, with_room
+from nearfar.index.estimates import BLOCK, MOST_BLOCKS, Estimates
+
+Halves = NDArray[np.float16]
+
+# Chunks are gathered this many at a time, so that the copy stays in the processor's cache.
+_GATHER = 512
+# A shorter scan gains nothing from a first pass.
+_FEWEST_BLOCKS = 3
+_dot: Callable[..., Any] = numkong.dot
+
+
+def to_unit(vectors: Vector) -> Vector:
+    """Through float64, in which no float32 value overflows or vanishes when squared."""
+    wide = vectors.astype(np.float64)
+    wide /= np.sqrt(np.einsum("...i,...i", wide, wide))[..., None]
+    return wide.astype(np.float32)
+
+
+def _dots(chunks: Halves, query: Halves) -> Scores:
+    return np.asarray(_dot(chunks, query)).reshape(-1) if len(chunks) else np.empty(0)
+
+
+class Vectors:
+    def __init__(self, dimension: int, chunks: Halves | None = None, offsets: Slots | None = None) -> None:
+        self.dimension = dimension
+        self._chunks = np.empty((0, dimension), np.float16) if chunks is None else chunks
+        # Slot i's chunks are [offsets[i], offsets[i + 1]).
+        self._offsets: Slots = np.zeros(1, np.int64) if offsets is None else offsets
+        self._rows = len(self._offsets) - 1
+        # Counts changes to chunks that were already here, for whoever reads them a piece at a time.
+        self.edits = 0
+        self._estimates = Estimates()
+
+    @property
+    def nbytes(self) -> int:
+        return self._chunks.nbytes + self._offsets.nbytes + len(self._estimates) * BLOCK * self.dimension
+
+    @property
+    def offsets(self) -> Slots:
+        return self._offsets[: self._rows + 1]
+
+    @property
+    def has_chunked_rows(self) -> bool:
+        return bool(self._offsets[self._rows] > self._rows)
+
+    def copy_of_chunks(self, start: int, end: int) -> Halves:
+        return self._chunks[start:end].copy()
+
+    def first_chunks(self, slots: Slots) -> Halves:
+        return self._chunks.take(self._offsets[slots], axis=0)
+
+    def chunks_of(self, slots: Slots) -> tuple[Halves, Slots]:
+        """Their chunks, and the slot that each belongs to."""
+        starts, counts = self._extents(slots)
+        return self._chunks.take(spread(starts, counts), axis=0), slots.repeat(counts)
+
+    def scan(self, query: Halves, start: int, end: int) -> tuple[Scores, float]:
+        """The cosine of each slot in a range, by its best chunk, and the most that any is out by."""
+        first, last = int(self._offsets[start]), int(self._offsets[end])
+        blocks = range(first // BLOCK, min(-(-last // BLOCK), int(self._offsets[self._rows]) // BLOCK))
+        if _FEWEST_BLOCKS <= len(blocks) <= MOST_BLOCKS:
+            scores, error = self._estimates.of(self._chunks, query, blocks)
+            rest = _dots(self._chunks[blocks.stop * BLOCK : last], query)
+            scores = np.concatenate(
+                (scores[first % BLOCK : last - blocks.start * BLOCK], rest), dtype=np.float32
+            )
+        else:
+            scores, error = _dots(self._chunks[first:last], query), 0.0
+        if len(scores) > end - start:
+            scores = np.maximum.reduceat(scores, self._offsets[start:end] - first)
+        return scores, error
+
+    def cosines(self, query: Halves, slots: Slots) -> Scores:
+        """Exact, for any slots."""
+        if not self.has_chunked_rows:
+            return self._gather(query, slots)
+        starts, counts = self._extents(slots)
+        scores = self._gather(query, spread(starts, counts))
+        return scores if len(scores) == len(slots) else np.maximum.reduceat(scores, counts.cumsum() - counts)
+
+    def best_chunk(self, query: Halves, slot: int) -> int | None:
+        """None for a row that has only one."""
+        chunks = self._chunks[self._offsets[slot] : self._offsets[slot + 1]]
+        return int(_dots(chunks, query).argmax()) if len(chunks) > 1 else None
+
+    def append(self, chunks: Halves, counts: Slots) -> None:
+        used = int(self._offsets[self._rows])
+        self._reserve(used + len(chunks))
+        self._chunks[used : used + len(chunks)] = chunks
+        self._offsets = with_room(self._offsets, self._rows + len(counts) + 1)
+        self._offsets[self._rows + 1 : self._rows + len(counts) + 1] = used + counts.cumsum()
+        self._rows += len(counts)
+
+    def replace(self, slot: int, chunks: Halves) -> bool:
+        """Whether they differ from the ones that it had."""
+        start, end, used = self._offsets[[slot, slot + 1, self._rows]].tolist()
+        if np.array_equal(self._chunks[start:end], chunks):
+            return False
+        if gain := len(chunks) - (end - start):
+            self._reserve(used + gain)
+            self._chunks[end + gain : used + gain] = self._chunks[end:used]
+            self._offsets[slot + 1 : self._rows + 1] += gain
+        self._chunks[start : end + gain] = chunks
+        self._estimates.forget(range(start, max(used, used + gain) if gain else end))
+        self.edits += 1
+        return True
+
+    def compact(self, keep: Mask) -> None:
+        """In place: a second copy of the vectors would be the largest thing in memory."""
+        starts, counts = self._extents(keep.nonzero()[0])
+        kept = spread(starts, counts)
+        for at in range(int(np.count_nonzero(kept == np.arange(len(kept)))), len(kept), _GATHER):
+            some = kept[at : at + _GATHER]
+            self._chunks[at : at + len(some)] = self._chunks.take(some, axis=0)
+        self._offsets = running_total(counts)
+        self._rows = len(counts)
+        self._resize(len(kept))
+        self._estimates.forget()
+        self.edits += 1
+
+    def _extents(self, slots: Slots) -> tuple[Slots, Slots]:
+        starts = self._offsets[slots]
+        return starts, self._offsets[slots + 1] - starts
+
+    def _gather(self, query: Halves, chunks: Slots) -> Scores:
+        if len(chunks) <= _GATHER:
+            return _dots(self._chunks.take(chunks, axis=0), query)
+        pieces = range(0, len(chunks), _GATHER)
+        return np.concatenate([self._gather(query, chunks[at : at + _GATHER]) for at in pieces])
+
+    def _reserve(self, needed: int) -> None:
+        if needed > len(self._chunks):
+            self._resize(max(needed, len(self._chunks) + min(len(self._chunks) // 8, 8192)))
+
+    def _resize(self, capacity: int) -> None:
+        try:
+            # realloc moves a large block by remapping its pages, with no copy.
+            self._chunks.resize((capacity, self.dimension))
+        except ValueError:
+            # Something still refers to the old block, such as a traceback or a profiler.
+            resized = np.empty((capacity, self.dimension), np.float16)
+            resized[: len(self._chunks)] = self._chunks[:capacity]
+            self._chunks = resized

@@ -1,0 +1,1 @@
+"""Who may use how many threads, processes and bytes."""

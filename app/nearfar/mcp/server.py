@@ -1,0 +1,147 @@
+"""The tools as a server of the MCP SDK, for either transport."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import orjson
+from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from nearfar.api.lanes import Lanes
+from nearfar.domain import moments
+from nearfar.domain.access import Access
+from nearfar.domain.faults import quoted
+from nearfar.domain.parsing import validate
+from nearfar.errors import ForbiddenError, InvalidInputError, NearfarError
+from nearfar.mcp.arguments import tidied
+from nearfar.mcp.tools import INSTRUCTIONS, TOOLS, Json, Tool
+from nearfar.service.parts import Service
+
+log = logging.getLogger("nearfar.mcp")
+
+Context = ServerRequestContext[Any, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    access: Access
+    # The one namespace that it may use, which the model is not told of.
+    bound: str | None
+    lanes: Lanes
+    service: Callable[[], Awaitable[Service]]
+    # The user's, unless the namespace names one. Over HTTP it is not known.
+    zone: tzinfo = UTC
+
+
+def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
+    """The low-level server, since the tools' schemas depend on the caller, and our errors name the fix."""
+
+    async def list_tools(context: Context, _: object) -> types.ListToolsResult:
+        bound = caller_of(context).bound is not None
+        return types.ListToolsResult(tools=[_described(name, bound) for name in TOOLS])
+
+    async def call_tool(context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if call.name not in TOOLS:
+            raise MCPError(
+                types.INVALID_PARAMS, f"no tool {quoted(call.name)}; use one of {', '.join(TOOLS)}"
+            )
+        caller, failed = caller_of(context), True
+        try:
+            text = orjson.dumps(await _run(TOOLS[call.name], call.arguments or {}, caller)).decode()
+            failed = False
+        except NearfarError as error:
+            text = str(error) if caller.bound is None else _without_namespace(error, caller.bound)
+        except Exception:
+            log.exception("a tool failed")
+            text = "the service failed; its log has the cause"
+        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+
+    server: Server[Any] = Server(
+        "nearfar",
+        version=version("nearfar"),
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        # No argument is mirrored in a header. Unless told so, the SDK lists the tools at every call.
+        get_tool_input_schema=lambda _: None,
+    )
+    # Its default one opens a tracing span for every message, which nothing here exports.
+    server.middleware.clear()
+    return server
+
+
+async def _run(tool: type[Tool], arguments: Json, caller: Caller) -> Json:
+    arguments = tidied(tool, arguments)
+    if caller.bound is not None:
+        if "namespace" in arguments:
+            raise InvalidInputError("namespace: is not a known field; remove it")
+        arguments["namespace"] = caller.bound
+    asked = validate(tool, arguments, strict=False)
+    caller.access.require(asked.namespace, write=tool.writes)
+    service = await caller.service()
+    try:
+        return await (caller.lanes.writes if tool.writes else caller.lanes.reads).run(
+            lambda: asked.run(service, _zone(service, asked.namespace, caller))
+        )
+    except Exception as error:
+        # It travels inside a 200, where the count of failed requests would miss it.
+        service.metrics.errors.labels(error.status if isinstance(error, NearfarError) else 500).inc()
+        raise
+
+
+def _zone(service: Service, namespace: str, caller: Caller) -> tzinfo:
+    with service.store.read() as reader:
+        head = reader.head(namespace)
+    return moments.zone_named(head.settings.timezone) if head and head.settings.timezone else caller.zone
+
+
+def _without_namespace(error: NearfarError, namespace: str) -> str:
+    if isinstance(error, ForbiddenError):
+        return "this key may only read; ask the user for one that may write"
+    message = str(error).replace(f"namespace {quoted(namespace)}", "this store")
+    return message.replace("check both", "check the id").replace(", and that recall's namespace", "")
+
+
+class _PlainSchema(GenerateJsonSchema):
+    """Hosts pass schemas on to models that refuse unions and defaults, and that may have to send ""."""
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return {"type": "string"}
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+@cache
+def _described(name: str, bound: bool) -> types.Tool:
+    tool = TOOLS[name]
+    schema = tool.model_json_schema(schema_generator=_PlainSchema)
+    del schema["title"]
+    namespace = schema["properties"].pop("namespace")
+    if not bound:
+        schema["properties"]["namespace"] = namespace
+    return types.Tool(
+        name=name,
+        description=" ".join(schema.pop("description").split()),
+        input_schema=schema,
+        annotations=types.ToolAnnotations(
+            read_only_hint=not tool.writes,
+            destructive_hint=tool.destroys,
+            idempotent_hint=True,
+            open_world_hint=False,
+        ),
+    )

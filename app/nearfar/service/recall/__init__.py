@@ -1,0 +1,1 @@
+"""A recall, from its query to its answer."""

@@ -1,0 +1,202 @@
+"""Gathers from the index what `absolute` weighs: the candidates, and each one's evidence."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfar.domain.listed import Listed, Mask, Scores, Slots, distinct
+from nearfar.domain.ranking import Arm
+from nearfar.index.lexical import Matches
+from nearfar.index.namespace import NamespaceIndex
+from nearfar.index.planner import Scope, search_lexical
+from nearfar.index.rows import NO_TURN, Rows
+from nearfar.ranking.candidates import Candidates, Identifiers, Turns, Voices
+from nearfar.ranking.fused import FAR, LEXICAL, NEAR
+from nearfar.service.recall.query import Reading, read_query
+from nearfar.service.recall.question import Question
+from nearfar.text import analysis
+from nearfar.text.timecues import TimeCue
+from nearfar.text.wording import voice_asked_for
+
+# The turns on either side of this many rows at the head of each list become candidates too.
+_HEAD = 10
+# With a time cue, the lexical arm also lists this many of the best rows dated within it, on each side.
+_WITHIN_CUE = 20
+# Signals look at this many of the query's terms, the rarest.
+_WEIGHED_TERMS = 16
+# An identifier that more rows hold counts for less.
+_RARE = 3
+
+
+@dataclass(slots=True)
+class Words:
+    """What the query's text alone finds."""
+
+    reading: Reading
+    matches: Matches
+    # The lexical arm's list: among near rows and among far rows, and both as one.
+    by_side: list[Listed]
+    lexical: Listed
+
+
+def search_words(index: NamespaceIndex, question: Question, scope: Scope, count: int) -> Words:
+    reading = read_query(index, question)
+    matches = index.lexical.match(np.array(reading.terms, np.uint64), index.rows)
+    by_side = _lexical_lists(index, matches, scope, reading.asked.cues, count)
+    lexical = reduce(Listed.joined, by_side)
+    if len(by_side) > 1 or reading.asked.cues:
+        lexical = lexical.best(len(lexical.slots))
+    return Words(reading, matches, by_side, lexical)
+
+
+def gather(
+    index: NamespaceIndex, question: Question, scope: Scope, near: Listed, far: Listed, words: Words
+) -> tuple[Candidates, dict[Arm, Listed], dict[str, Any]]:
+    """The candidates, the arms' lists, and what `explain` shows of the query."""
+    rows, query = index.rows, question.request.query
+    reading, matches, lexical = words.reading, words.matches, words.lexical
+    beside = _beside(rows, scope, near, far, *words.by_side)
+    slots = distinct(np.concatenate((near.slots, far.slots, lexical.slots, beside)))
+    votes, cosine = np.zeros(len(slots), np.uint8), np.zeros(len(slots))
+    for bit, listed in ((NEAR, near), (FAR, far)):
+        if len(listed.slots):
+            places = slots.searchsorted(listed.slots)
+            votes[places], cosine[places] = bit, listed.scores
+    if question.probe is not None:
+        unscored = votes == 0
+        cosine[unscored] = index.vectors.cosines(question.probe.half, slots[unscored])
+        if question.floor:
+            cosine = (cosine - question.floor) / (1 - question.floor)
+    votes[slots.searchsorted(lexical.slots)] |= LEXICAL
+
+    is_far = _are_far(rows, scope, slots)
+    shares, holds = _weighed_terms(matches, slots)
+    candidates = Candidates(
+        slots,
+        far=is_far,
+        votes=votes,
+        cosine=np.maximum(cosine, 0),
+        lexical=np.divide(matches.scores[slots], sum(matches.idf) or 1, dtype=np.float64),
+        shares=shares,
+        holds=holds,
+        traits=rows.traits[slots],
+        timestamp=rows.timestamp[slots],
+        pinned=rows.pinned[slots],
+        length=rows.length[slots],
+        identifiers=_identifiers(query, reading.terms, matches, rows, slots),
+        voices=_voices(index, query, reading, slots),
+        turns=_turns(rows, slots, is_far),
+        asked=reading.asked,
+    )
+    shown = reading.explained(rows.speaker_names) if question.request.explain else {}
+    return candidates, {"near": near, "far": far, "lexical": lexical}, shown
+
+
+def _among(values: NDArray[Any], few: Any) -> Mask:
+    """`np.isin`, without its cost of setting up."""
+    return np.logical_or.reduce(np.equal.outer(np.asarray(few, values.dtype), values))  # type: ignore[no-any-return]
+
+
+def _holding(holders: Slots, slots: Slots) -> Mask:
+    return holders.take(holders.searchsorted(slots), mode="clip") == slots  # type: ignore[no-any-return]
+
+
+def _are_far(rows: Rows, scope: Scope, slots: Slots) -> Mask:
+    far = slots < scope.zones.near
+    return far & ~rows.pinned[slots] if len(rows.pinned_slots) else far
+
+
+def _lexical_lists(
+    index: NamespaceIndex, matches: Matches, scope: Scope, cues: tuple[TimeCue, ...], count: int
+) -> list[Listed]:
+    """The best among near rows, then the best among far rows."""
+    lists = search_lexical(index, matches, scope, count)
+    if not cues:
+        return lists
+    times = index.rows.timestamp[: index.rows.count]
+    ranges = ((times >= cue.start) & (times < cue.end) for cue in cues)
+    within = replace(scope, allowed=scope.allowed & reduce(np.logical_or, ranges))
+    return [
+        listed.joined(dated.take(~_among(dated.slots, listed.slots)))
+        for listed, dated in zip(lists, search_lexical(index, matches, within, _WITHIN_CUE), strict=True)
+    ]
+
+
+def _beside(rows: Rows, scope: Scope, *lists: Listed) -> Slots:
+    """The turns next to each list's head, if they may be returned and lie on the same side of the window."""
+    heads = np.concatenate([listed.slots[:_HEAD] for listed in lists])
+    turns: Slots = np.array((rows.previous[heads], rows.following[heads]), np.intp)
+    eligible: Mask = (turns != NO_TURN) & scope.allowed[turns]
+    if scope.zones.near:
+        far = _are_far(rows, scope, turns)
+        eligible &= far == _are_far(rows, scope, heads)
+        if scope.zones.far:
+            eligible &= ~far | (turns >= scope.zones.far)
+    return turns[eligible]
+
+
+def _weighed_terms(matches: Matches, slots: Slots) -> tuple[Scores, Mask]:
+    """For each of the rarest terms, its share of their idf and the candidates that hold it."""
+    idf, holders = matches.idf, matches.holders
+    rarest = sorted(range(len(idf)), key=lambda at: (not len(holders[at]), -idf[at]))[:_WEIGHED_TERMS]
+    holds = np.zeros((len(rarest), len(slots)), np.bool_)
+    for row, at in enumerate(rarest):
+        if len(holders[at]):
+            holds[row] = _holding(holders[at], slots)
+    total = sum(idf[at] for at in rarest)
+    # Multiples of 2**-20 add up exactly, so a near row's score cannot depend on how many far rows there are.
+    return np.array([round(idf[at] / total * 2**20) / 2**20 for at in rarest]), holds
+
+
+def _identifiers(
+    query: str, terms: list[int], matches: Matches, rows: Rows, slots: Slots
+) -> Identifiers | None:
+    identifiers = analysis.identifiers(query)[:_WEIGHED_TERMS].tolist()
+    if not identifiers:
+        return None
+    known, held = 0.0, np.zeros(len(slots))
+    for term, holders in zip(terms, matches.holders, strict=True):
+        if term in identifiers and (live := int(np.count_nonzero(rows.alive[holders]))):
+            share = min(1, _RARE / live) / len(identifiers)
+            known += share
+            held += share * _holding(holders, slots)
+    return Identifiers(known, held) if known else None
+
+
+def _voices(index: NamespaceIndex, query: str, reading: Reading, slots: Slots) -> Voices:
+    rows = index.rows
+    if reading.mentions:
+        speaker = rows.speaker[slots]
+        named = [code for mention in reading.mentions for code in mention.speakers]
+        # A name in a row makes the row about that person, unless it is only said to their face.
+        turns = np.array((rows.previous[slots], rows.following[slots]))
+        to_named = (_among(rows.speaker[turns], named) & (turns != NO_TURN)).any(axis=0)
+        holds_name = index.lexical.match(np.array(reading.name_terms, np.uint64), rows).scores[slots] > 0
+        about = holds_name & ~to_named
+        return Voices(
+            other_speaker=~(_among(speaker, named) | about),
+            not_the_subject=~(_among(speaker, reading.mentions[0].speakers) | about),
+        )
+    if (assistants := rows.names.assistants(rows.speakers)) and (voice := voice_asked_for(query)):
+        speaker = rows.speaker[slots]
+        by_assistant = _among(speaker, assistants)
+        return Voices(other_voice=by_assistant if voice == "asker" else ~by_assistant & (speaker != 0))
+    return Voices()
+
+
+def _turns(rows: Rows, slots: Slots, far: Mask) -> Turns | None:
+    conversation = rows.conversation[slots]
+    if not np.count_nonzero(conversation):
+        return None
+    previous, speaker = rows.previous[slots], rows.speaker[slots]
+    # A turn precedes its successor, so the place found is always inside the array.
+    before = slots.searchsorted(previous)
+    linked = (slots[before] == previous) & (far[before] == far)
+    anonymous = speaker == 0
+    linked &= (speaker[before] != speaker) | anonymous
+    # Facts that an agent files under a conversation have no speaker, and the first is like any other.
+    opens = (previous == NO_TURN) & ~anonymous
+    return Turns(conversation, opens, np.where(linked, before, -1) if np.count_nonzero(linked) else None)

@@ -1,0 +1,159 @@
+"""One namespace's part of a recall: the arms' lists and their fusion. It runs under the index's read lock."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearfar.domain.listed import Scores, Slots, distinct
+from nearfar.domain.ranking import Arm, Ranking
+from nearfar.domain.recall import RecallRequest
+from nearfar.index.filters import selected
+from nearfar.index.namespace import NamespaceIndex
+from nearfar.index.planner import Scope, begin_far, search_near
+from nearfar.index.rows import NO_TURN, Rows, label_hash
+from nearfar.ranking.absolute import LIST_LENGTH, fuse_absolute
+from nearfar.ranking.by_votes import fuse_by_votes
+from nearfar.ranking.fused import VOTERS, Fused, Pricing
+from nearfar.ranking.priors import episode_penalty, far_rows_vote, prior
+from nearfar.service.recall.evidence import gather, search_words
+from nearfar.service.recall.question import Question
+from nearfar.text import analysis
+
+# A row's `seq` and its position.
+Spot = tuple[int, int]
+
+
+@dataclass(slots=True)
+class Hit:
+    seq: int
+    position: int
+    score: float
+    votes: tuple[Arm, ...]
+    parts: dict[str, float] | None = None
+    # With `passages`, if it has several.
+    chunk: int | None = None
+    before: tuple[Spot, ...] = ()
+    after: tuple[Spot, ...] = ()
+
+
+@dataclass(slots=True)
+class Search:
+    """Rows are named by `seq` here, because slots mean nothing once the lock is released."""
+
+    ranking: Ranking
+    hits: list[Hit]
+    # Pairs of `seq` and score.
+    window_only: list[tuple[int, float]]
+    votes_cast: tuple[int, ...]
+    has_far_rows: bool
+    # Rows from this `seq` on were in the window.
+    window_start: int
+    # With `explain`.
+    lists: dict[Arm, list[tuple[int, float]]]
+    cues: dict[str, Any]
+
+    def wanted(self) -> list[int]:
+        seqs = {hit.seq for hit in self.hits}
+        seqs.update(seq for hit in self.hits for seq, _ in hit.before + hit.after)
+        return list(seqs)
+
+    def explained(self) -> list[int]:
+        """The rows that `explain` names."""
+        if not self.lists:
+            return []
+        listed = (seq for listed in (self.window_only, *self.lists.values()) for seq, _ in listed)
+        return list({*listed, *(hit.seq for hit in self.hits)})
+
+
+def search(
+    index: NamespaceIndex, question: Question, ranking: Ranking, excluded: list[int], full_scan_threshold: int
+) -> Search:
+    request, probe, rows = question.request, question.probe, index.rows
+    scope = _scope(index, request, ranking, excluded)
+    count = max(LIST_LENGTH, request.limit) if ranking.fusion == "absolute" else request.limit
+
+    threshold = math.inf if request.exact else full_scan_threshold
+    far = begin_far(index, probe, scope, count, full_scan_threshold=threshold)
+    near = search_near(index, probe, scope, count)
+
+    pricing = _pricing(rows, ranking, question.as_of)
+    cues: dict[str, Any] = {}
+    if ranking.fusion == "absolute":
+        words = search_words(index, question, scope, count)
+        candidates, lists, cues = gather(index, question, scope, near, far(), words)
+        fused = fuse_absolute(ranking, candidates, lists, pricing, request.limit, explain=request.explain)
+    else:
+        matches = index.lexical.match(distinct(analysis.terms(request.query)), rows)
+        lexical = matches.best_from(0, scope.allowed, count)
+        fused = fuse_by_votes(ranking, near, far(), lexical, pricing, request.limit, explain=request.explain)
+
+    def by_seq(slots: Slots, scores: Scores) -> list[tuple[int, float]]:
+        return list(zip(rows.seq[slots].tolist(), scores.tolist(), strict=True))
+
+    return Search(
+        ranking,
+        _hits(index, question, scope, fused),
+        by_seq(*fused.window_only),
+        tuple(len(listed.slots) for listed in fused.lists.values()),
+        rows.live > ranking.window,
+        int(rows.seq[scope.zones.near]) if scope.zones.near else 0,
+        {arm: by_seq(*listed) for arm, listed in fused.lists.items()} if request.explain else {},
+        cues,
+    )
+
+
+def _scope(index: NamespaceIndex, request: RecallRequest, ranking: Ranking, excluded: list[int]) -> Scope:
+    rows = index.rows
+    reach = ranking.reach if far_rows_vote(ranking) else ranking.window
+    zones = rows.zones(ranking.window, None if reach == "all" else reach)
+    if request.exclude is None and not request.narrows():
+        return Scope(zones, rows.alive[: rows.count], filtered=False)
+    allowed = selected(request.within(index.head), rows, index.columns)
+    allowed[rows.slots_of(np.array(excluded, np.int64))] = False
+    if request.exclude and request.exclude.conversation:
+        allowed &= rows.conversation[: rows.count] != label_hash(request.exclude.conversation)
+    return Scope(zones, allowed, filtered=True)
+
+
+def _pricing(rows: Rows, ranking: Ranking, as_of: int) -> Pricing:
+    def prior_of(slots: Slots) -> Scores:
+        return prior(ranking, rows.positions(slots), rows.pinned[slots], as_of - rows.timestamp[slots])
+
+    if not ranking.episode_penalty or (latest := rows.latest_episode()) is None:
+        return Pricing(prior_of)
+    return Pricing(
+        prior_of,
+        lambda slots: episode_penalty(
+            latest, rows.timestamp[slots], rows.episode[slots] | rows.pinned[slots]
+        ),
+    )
+
+
+def _hits(index: NamespaceIndex, question: Question, scope: Scope, fused: Fused) -> list[Hit]:
+    request, rows = question.request, index.rows
+    columns = (rows.seq[fused.slots], rows.positions(fused.slots), fused.scores, fused.votes)
+    hits = [
+        Hit(seq, position, score, VOTERS[votes])
+        for seq, position, score, votes in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+    if request.explain or request.passages or request.neighbors:
+        for place, (hit, slot) in enumerate(zip(hits, fused.slots.tolist(), strict=True)):
+            if request.explain:
+                hit.parts = {name: float(values[place]) for name, values in fused.parts.items()}
+            if request.passages and question.probe is not None:
+                hit.chunk = index.vectors.best_chunk(question.probe.half, slot)
+            hit.before = _turns(rows, rows.previous, slot, request.neighbors, scope)[::-1]
+            hit.after = _turns(rows, rows.following, slot, request.neighbors, scope)
+    return hits
+
+
+def _turns(rows: Rows, links: Slots, slot: int, count: int, scope: Scope) -> tuple[Spot, ...]:
+    """Of the next `count` turns along `links`, those that pass the filter."""
+    turns: list[int] = []
+    while len(turns) < count and (slot := int(links[slot])) != NO_TURN:
+        turns.append(slot)
+    slots = np.array(turns, np.intp)
+    slots = slots[scope.allowed[slots]]
+    return tuple(zip(rows.seq[slots].tolist(), rows.positions(slots).tolist(), strict=True))

@@ -1,0 +1,74 @@
+"""Getting vectors of the one model that the database holds, from the caller or from the embedder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nearfar.domain.embedded import Embedded, ModelIdentity, Vector
+from nearfar.domain.recall import RecallRequest
+from nearfar.errors import ConfigurationError, EmbedderUnavailableError, InvalidInputError
+from nearfar.models.base import Embedder, same_model
+from nearfar.settings import Settings
+from nearfar.store.database import Store
+
+
+def agree_on_model(store: Store, embedder: Embedder, settings: Settings) -> ModelIdentity:
+    """The database's model, which an empty database takes from the embedder. Refuses any other."""
+    with store.read() as reader:
+        model = reader.model()
+    if model is None:
+        measured = embedder.identify()
+        with store.write() as writer:
+            writer.adopt_model(measured)
+            model = writer.model() or measured
+    if not same_model(model.name, embedder.name):
+        raise ConfigurationError(
+            f"NEARFAR_EMBEDDING_MODEL: the database holds vectors of {model.name}, but the settings name "
+            f"{embedder.name}; restore the settings, or run `nearfar reembed` with the new ones"
+        )
+    return model if settings.embedding_floor is None else replace(model, floor=settings.embedding_floor)
+
+
+def check_ready(store: Store, model: ModelIdentity) -> None:
+    with store.read() as reader:
+        stored = reader.model()
+    require_model(stored.name if stored else "no model", model)
+
+
+def require_model(stored: str, model: ModelIdentity) -> None:
+    if not same_model(stored, model.name):
+        raise ConfigurationError(
+            f"the database has been re-embedded with {stored}, but this server runs {model.name}; "
+            "restart it with the new model's settings"
+        )
+
+
+def supplied(vector: Vector, model: ModelIdentity, field: str = "vector") -> Embedded:
+    if len(vector) != model.dimension:
+        raise InvalidInputError(
+            f"{field}: has {len(vector)} values, but this service's model, {model.name}, has "
+            f"{model.dimension}; send a vector of that model"
+        )
+    return Embedded(vector[None], supplied=True)
+
+
+def embedded_passages(embedder: Embedder, model: ModelIdentity, texts: Sequence[str]) -> list[Embedded]:
+    embedded = embedder.embed_passages(texts) if texts else []
+    for each in embedded:
+        _require_dimension(each.vectors, model)
+    return embedded
+
+
+def checked_query_vector(embedder: Embedder, model: ModelIdentity, request: RecallRequest) -> Vector:
+    if request.vector is not None:
+        supplied(request.vector, model)
+        return request.vector
+    return _require_dimension(embedder.embed_query(request.query), model)
+
+
+def _require_dimension(vectors: Vector, model: ModelIdentity) -> Vector:
+    if vectors.shape[-1] != model.dimension:
+        raise EmbedderUnavailableError(
+            f"the embedder gave {vectors.shape[-1]} dimensions, but {model.name} had {model.dimension}; "
+            "restore the model behind that name"
+        )
+    return vectors

@@ -1,0 +1,1 @@
+"""Storing, correcting and deleting memories."""

@@ -1,0 +1,94 @@
+"""Embeds memories and commits them. It needs no index, so a bulk write can run it in another process."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nearfar.domain.embedded import ModelIdentity
+from nearfar.domain.memory import Memory, Patch
+from nearfar.errors import ConflictError
+from nearfar.index.delta import Change
+from nearfar.models.base import Embedder
+from nearfar.service.vectors import embedded_passages, require_model, supplied
+from nearfar.store.database import Store
+from nearfar.store.revision import Incoming, Revision, not_found
+
+# Less text than this is embedded about as quickly as its stored vectors are found.
+_LOOK_UP_FROM_CHARACTERS = 2000
+
+
+@dataclass(slots=True)
+class Written:
+    change: Change
+    memories: list[Memory]
+    created: list[bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Scribe:
+    store: Store
+    embedder: Embedder
+    model: ModelIdentity
+    # False where no index is kept: a change then lacks its analysed rows, and must not be published.
+    for_index: bool = True
+
+    def write(
+        self, namespace: str, batch: Sequence[Incoming], token: int, field: str = "memories[{}]."
+    ) -> Written:
+        """All or nothing. `field` words a fault's place in the batch."""
+        # Before the lock is taken: embedding may be slow, or fail.
+        self._embed(namespace, batch, field)
+        with self.store.write() as writer:
+            head = writer.lock_or_create(namespace)
+            require_model(head.model, self.model)
+            revision = Revision(
+                writer, head, (id_ for each in batch for id_ in (each.draft.id, each.draft.supersedes))
+            )
+            memories = revision.put_all(batch, field)
+            change = revision.commit(token, for_index=self.for_index)
+            return Written(change, memories, [revision.is_new(row.id) for row in memories])
+
+    def patch(
+        self, namespace: str, id_: str, patch: Patch, token: int, *, adds_link: bool = False
+    ) -> Written:
+        content = patch.content
+        if content is None and patch.vector is None and "vector" in patch.model_fields_set:
+            if not (stored := self._stored(namespace, [id_])):
+                raise not_found(namespace, id_)
+            content = stored[0].content
+        embedded = None
+        if patch.vector is not None:
+            embedded = supplied(patch.vector, self.model)
+        elif content is not None:
+            [embedded] = embedded_passages(self.embedder, self.model, [content])
+
+        with self.store.write() as writer:
+            if (head := writer.lock(namespace)) is None:
+                raise not_found(namespace, id_)
+            require_model(head.model, self.model)
+            revision = Revision(writer, head, (id_, patch.supersedes))
+            memory = revision.patch(id_, patch, embedded, adds_link=adds_link)
+            if content is not None and memory.content != content:
+                raise ConflictError("vector: the content changed while it was being embedded; try again")
+            return Written(revision.commit(token), [memory], [False])
+
+    def _embed(self, namespace: str, batch: Sequence[Incoming], field: str) -> None:
+        for at, each in enumerate(batch):
+            if each.embedded is None and each.draft.vector is not None:
+                each.embedded = supplied(each.draft.vector, self.model, field.format(at) + "vector")
+        waiting = [each for each in batch if each.embedded is None]
+        # A write that timed out while it was embedded would otherwise time out again on each retry.
+        named = [each.draft for each in waiting if each.draft.id]
+        if sum(len(draft.content) for draft in named) > _LOOK_UP_FROM_CHARACTERS:
+            stored = self._stored(namespace, [draft.id or "" for draft in named])
+            made = {row.content: row.embedded for row in stored if not row.embedding().supplied}
+            for each in waiting:
+                each.embedded = made.get(each.draft.content)
+            waiting = [each for each in waiting if each.embedded is None]
+        texts = [each.draft.content for each in waiting]
+        for each, embedded in zip(waiting, embedded_passages(self.embedder, self.model, texts), strict=True):
+            each.embedded = embedded
+
+    def _stored(self, namespace: str, ids: list[str]) -> list[Memory]:
+        with self.store.read() as reader:
+            head = reader.head(namespace)
+            return reader.whole_by_id(head, ids) if head else []

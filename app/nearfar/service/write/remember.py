@@ -1,0 +1,78 @@
+"""Storing and correcting memories. A write is durable, and visible to any recall, once it returns."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from nearfar.domain import moments
+from nearfar.domain.memory import Draft, Patch, Placed
+from nearfar.errors import InvalidInputError, NotFoundError
+from nearfar.index.delta import Change
+from nearfar.service.browse import get_memory
+from nearfar.service.parts import Service
+from nearfar.service.write.committer import Scribe, Written
+from nearfar.store.revision import Incoming
+
+# Gives the namespace and its batch. It must pickle: a `partial` of a module's function does.
+BatchReader = Callable[[], tuple[str, Sequence[Incoming]]]
+
+
+def remember(
+    service: Service, namespace: str, draft: Draft, *, keep_stored: bool = False
+) -> tuple[Placed, bool]:
+    """The memory as stored, and whether its id is new."""
+    _check_expiry(draft)
+    with service.keeper.writing() as token:
+        written = service.scribe.write(namespace, [Incoming(draft, keep_stored=keep_stored)], token, field="")
+        return _publish_one(service, written), written.created[0]
+
+
+def patch_memory(
+    service: Service, namespace: str, id_: str, patch: Patch, *, adds_link: bool = False
+) -> Placed:
+    _check_expiry(patch)
+    with service.keeper.writing() as token:
+        return _publish_one(service, service.scribe.patch(namespace, id_, patch, token, adds_link=adds_link))
+
+
+def remember_read(service: Service, read: BatchReader, *, bulk: bool) -> list[str]:
+    """Stores the batch that `read` gives, in another process if `bulk`. Gives the ids."""
+    with service.keeper.writing() as token:
+        write = partial(_write_batch, read, token)
+        ids, change = service.bulk.run(write) if bulk else write(service.scribe)
+        if change is not None:
+            service.keeper.publish(change)
+    service.metrics.rows_written.inc(len(ids))
+    return ids
+
+
+def _write_batch(read: BatchReader, token: int, scribe: Scribe) -> tuple[list[str], Change | None]:
+    """Returns no more than the server needs, since it may be pickled."""
+    namespace, batch = read()
+    if not batch:
+        return [], None
+    for at, each in enumerate(batch):
+        _check_expiry(each.draft, f"memories[{at}].")
+    written = scribe.write(namespace, batch, token)
+    return [memory.id for memory in written.memories], written.change
+
+
+def _check_expiry(fields: Draft | Patch, place: str = "") -> None:
+    """A day's grace allows for clocks, zones and retries. Anything earlier is a duration or a wrong year."""
+    if fields.expires_at is not None and fields.expires_at < moments.now() - moments.DAY:
+        raise InvalidInputError(
+            f"{place}expires_at: {moments.to_text(fields.expires_at)} is over a day past, so the memory "
+            "would be forgotten at once; send the time at which to forget it, not a duration"
+        )
+
+
+def _publish_one(service: Service, written: Written) -> Placed:
+    service.keeper.publish(written.change)
+    service.metrics.rows_written.inc()
+    [memory], parent = written.memories, written.change.parent
+    if parent.last_seq < memory.seq == written.change.head.last_seq and not memory.expired(moments.now()):
+        return Placed(memory, 0)
+    try:
+        return Placed(memory, get_memory(service, parent.name, memory.id).position)
+    except NotFoundError:
+        # It has expired or been deleted since.
+        return Placed(memory, None)

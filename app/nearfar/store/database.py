@@ -1,0 +1,151 @@
+"""The way in: connections, transactions, and the database's failures as ours."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import sqlalchemy as sa
+
+from nearfar.errors import ConfigurationError, StoreUnavailableError
+from nearfar.settings import Settings
+from nearfar.store.dialects import Dialect
+from nearfar.store.dialects.sqlite import SQLite
+from nearfar.store.reader import Reader
+from nearfar.store.schema import migrate
+from nearfar.store.statements import Statements
+from nearfar.store.writer import Writer
+
+log = logging.getLogger("nearfar.store")
+
+SQLITE_FILE = "nearfar.db"
+_MOST_SPARES = 2
+# InternalError covers a server that has become read-only after a fail-over.
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._dialect = _dialect_for(settings)
+        self._setting = "NEARFAR_DATABASE_URL" if settings.database_url else "NEARFAR_DATA_DIR"
+        self._statements = Statements(self._dialect)
+        self.location = self._dialect.location
+        # Connections that stay out of the pool between reads: a trip through it is 4% of a recall.
+        self._spares: deque[sa.Connection] = deque()
+
+    def migrate(self) -> None:
+        try:
+            with (
+                self._dialect.write_turn(),
+                self._dialect.engine.connect() as connection,
+                _transaction(connection, self._dialect.begin_write),
+            ):
+                self._dialect.prepare_schema_change(connection)
+                migrate(connection, self.location)
+        except sa.exc.DBAPIError as error:
+            raise ConfigurationError(
+                f"{self._setting}: cannot use {self.location}: {_cause(error)}; check the setting, "
+                "and that the database is running and lets this user create tables"
+            ) from None
+
+    @contextmanager
+    def read(self) -> Iterator[Reader]:
+        """Each statement sees the latest commit."""
+        with self._reporting_outages():
+            try:
+                connection = self._spares.pop()
+            except IndexError:
+                connection = self._dialect.engine.connect()
+            try:
+                yield Reader(connection, self._dialect, self._statements)
+            except BaseException:
+                connection.close()
+                raise
+            self._spares.append(connection)
+            self._return_spares(keeping=0 if connection.invalidated else _MOST_SPARES)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Reader]:
+        """Every statement sees what the first one saw."""
+        with self.read() as reader, _transaction(reader.connection, self._dialect.begin_snapshot):
+            yield reader
+
+    @contextmanager
+    def write(self) -> Iterator[Writer]:
+        """All or nothing, and durable once the block is left."""
+        with (
+            self._dialect.write_turn(),
+            self._reporting_outages(),
+            self._dialect.engine.connect() as connection,
+            _transaction(connection, self._dialect.begin_write),
+        ):
+            yield Writer(connection, self._dialect, self._statements)
+
+    def erase_leftovers(self) -> None:
+        with self._dialect.write_turn(), self.read() as reader:
+            self._dialect.erase_leftovers(reader.connection)
+
+    def close(self) -> None:
+        self._return_spares()
+        self._dialect.engine.dispose()
+
+    def _return_spares(self, keeping: int = 0) -> None:
+        # Another thread may take the last one first.
+        with suppress(IndexError):
+            while len(self._spares) > keeping:
+                self._spares.popleft().close()
+
+    @contextmanager
+    def _reporting_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.SQLAlchemyError as error:
+            if not _is_outage(error):
+                raise
+            log.warning("%s is unavailable: %s", self.location, _cause(error))
+            self._return_spares()
+            self._dialect.recover_from(error)
+            raise StoreUnavailableError(
+                "the database is unreachable, busy or full; try again (safe for a write that has an id)"
+            ) from None
+
+
+def _dialect_for(settings: Settings) -> Dialect:
+    timeout = settings.database_timeout_seconds
+    if settings.database_url:
+        # Its driver takes time and memory to import, which SQLite's users are spared.
+        from nearfar.store.dialects.postgres import Postgres
+
+        return Postgres(settings.database_url.get_secret_value(), timeout)
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return SQLite(settings.data_dir / SQLITE_FILE, timeout)
+    except OSError as error:
+        raise ConfigurationError(
+            f"NEARFAR_DATA_DIR: cannot write to {settings.data_dir}: {error.strerror}; "
+            "name a folder that this user may write to"
+        ) from None
+
+
+@contextmanager
+def _transaction(connection: sa.Connection, begin: str) -> Iterator[None]:
+    connection.exec_driver_sql(begin)
+    try:
+        yield
+        connection.exec_driver_sql("COMMIT")
+    except BaseException:
+        # A lost connection or a full disk has rolled back already.
+        with suppress(sa.exc.SQLAlchemyError):
+            connection.exec_driver_sql("ROLLBACK")
+        raise
+
+
+def _is_outage(error: sa.exc.SQLAlchemyError) -> bool:
+    # A failure within libpq itself has no SQLSTATE, and so no narrower class.
+    unclassed = type(error) is sa.exc.DatabaseError and getattr(error.orig, "sqlstate", "") is None
+    return unclassed or isinstance(error, _OUTAGES)
+
+
+def _cause(error: sa.exc.SQLAlchemyError) -> str:
+    """The first line only: a database's details can quote a row."""
+    return str(getattr(error, "orig", None) or error).strip().partition("\n")[0]

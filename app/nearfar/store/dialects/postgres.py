@@ -1,0 +1,116 @@
+"""Postgres, the store that replicas share."""
+
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from nearfar.errors import ConfigurationError
+from nearfar.store.dialects.base import Keys, Rows, create_engine, insert_each
+from nearfar.store.dialects.postgres_connection import (
+    PLANNER_SETTINGS,
+    connect,
+    lift_time_limit,
+    parse_url,
+    raw_cursor,
+)
+
+_MIGRATION_LOCK = 0x6E656172666172
+# Fewer rows than this are quicker through INSERT, which needs no extra round trip.
+_COPY_FROM_ROWS = 32
+# Postgres never times out a session that was cut off within a COPY or a pipeline, so it keeps its locks.
+_END_ABANDONED_WRITES = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database()"
+    " AND usename = current_user AND application_name = current_setting('application_name')"
+    " AND backend_xid IS NOT NULL AND wait_event_type = 'Client'"
+    " AND state_change < now() - make_interval(secs => :seconds)"
+)
+
+
+class Postgres:
+    def __init__(self, url: str, timeout: float) -> None:
+        self._timeout = timeout
+        parameters = parse_url(url, timeout)
+        self._compiled: dict[sa.Select[Any], str] = {}
+        host, port, name = (parameters.get(key) for key in ("host", "port", "dbname"))
+        self.location = f"Postgres at {host or 'the local socket'}:{port or 5432}/{name or ''}"
+        self.engine = create_engine(
+            "postgresql+psycopg", partial(connect, parameters, timeout), timeout, use_native_hstore=False
+        )
+        # Settings are scoped to the transaction, which is all that PgBouncer keeps together.
+        planner = "".join(f"; SET LOCAL {setting}" for setting in PLANNER_SETTINGS)
+        self.begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + planner
+        self._limit_lock_waits = f"SET LOCAL lock_timeout = {max(1, int(timeout * 800))}"
+        self.begin_write = (
+            f"BEGIN ISOLATION LEVEL READ COMMITTED{planner}; {self._limit_lock_waits}"
+            f"; SET LOCAL idle_in_transaction_session_timeout = {int(timeout * 3000)}"
+            "; SELECT set_config('synchronous_commit', 'on', true)"
+            " WHERE current_setting('synchronous_commit') = 'off'"
+        )
+
+    def write_turn(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
+        if isinstance(getattr(outage, "orig", None), psycopg.errors.LockNotAvailable):
+            with suppress(sa.exc.SQLAlchemyError), self.engine.connect() as connection:
+                connection.execute(_END_ABANDONED_WRITES, {"seconds": 3 * self._timeout})
+
+    def prepare_schema_change(self, connection: sa.Connection) -> None:
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar_one()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise ConfigurationError(
+                f"NEARFAR_DATABASE_URL: the database's encoding is {encoding}, which cannot hold every "
+                "script; create one with ENCODING 'UTF8'"
+            )
+        lift_time_limit(connection)
+        # Another replica's migration may take as long as this one's would.
+        connection.exec_driver_sql(
+            f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+            f"; {self._limit_lock_waits}"
+        )
+
+    def each_key(self, query: sa.Select[Any], column: sa.Column[Any]) -> sa.Subquery:
+        element = sa.BigInteger if isinstance(column.type, sa.Integer) else sa.Text
+        wanted = sa.func.unnest(sa.bindparam("keys", type_=postgresql.ARRAY(element)))
+        keys = wanted.table_valued("key").render_derived("wanted")
+        # OFFSET 0 keeps the planner from flattening the probes into a scan.
+        found = query.where(column == keys.c.key).offset(sa.literal_column("0")).lateral("found")
+        return sa.select(found).select_from(keys.join(found, sa.true())).subquery()
+
+    def fetch_keyed(
+        self, connection: sa.Connection, query: sa.Select[Any], namespace: int, keys: Keys
+    ) -> Rows:
+        """Straight to the driver, with numbers as an array literal: that halves a recall's round trip."""
+        if (text := self._compiled.get(query)) is None:
+            text = self._compiled[query] = str(query.compile(self.engine))
+        array = "{" + ",".join(map(str, keys)) + "}" if keys and isinstance(keys[0], int) else list(keys)
+        with raw_cursor(connection) as cursor:
+            rows = cursor.execute(text, {"namespace": namespace, "keys": array}).fetchall()
+            # The cursor would keep libpq's copy of them until the connection's next use.
+            cursor.pgresult.clear()  # type: ignore[union-attr]
+        return rows
+
+    def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
+        connection.exec_driver_sql(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE")
+
+    def insert_if_absent(self, table: sa.Table) -> sa.Insert:
+        return postgresql.insert(table).on_conflict_do_nothing()
+
+    def insert_many(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
+        if len(rows) < _COPY_FROM_ROWS:
+            return insert_each(connection, table, rows)
+        types = [column.type.compile(self.engine.dialect).split()[0].lower() for column in table.columns]
+        names = ", ".join(f'"{name}"' for name in table.columns.keys())  # noqa: SIM118
+        statement = f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)"
+        with raw_cursor(connection) as cursor, cursor.copy(statement) as copy:
+            copy.set_types(types)
+            for row in rows:
+                copy.write_row(row)
+        return None
+
+    def erase_leftovers(self, connection: sa.Connection) -> None:
+        """Autovacuum does."""

@@ -1,0 +1,87 @@
+"""The statements on the hot paths, built once so that a call pays only to run them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from nearfar.store.dialects import Dialect
+from nearfar.store.records import FIELDS, FIELDS_AND_VECTORS
+from nearfar.store.tables import ID_INDEX_NAMESPACE, commits, memories, namespaces
+
+# A bound name must differ from the columns that an UPDATE sets.
+NAMESPACE = sa.bindparam("namespace", type_=sa.BigInteger)
+IN_NAMESPACE = memories.c.namespace_id == NAMESPACE
+IN_RANGE = sa.and_(
+    IN_NAMESPACE, memories.c.seq > sa.bindparam("after"), memories.c.seq <= sa.bindparam("last")
+)
+PAGE_ROWS = 2000
+
+
+class Statements:
+    def __init__(self, dialect: Dialect) -> None:
+        by_id_index = sa.literal_column(ID_INDEX_NAMESPACE) == NAMESPACE
+
+        def keyed(key: str, *columns: sa.ColumnElement[Any]) -> sa.Subquery:
+            within = by_id_index if key == "id" else IN_NAMESPACE
+            return dialect.each_key(sa.select(*columns).where(within), memories.c[key])
+
+        self.head = sa.select(namespaces).where(namespaces.c.name == sa.bindparam("name"))
+        self.lock_head = self.head.with_for_update()
+        self.move_head = namespaces.update().where(namespaces.c.id == NAMESPACE)
+        self.log_commit = commits.insert()
+        self.commits_after = (
+            sa.select(commits.c.version, commits.c.parent_token, commits.c.touched)
+            .where(commits.c.namespace_id == NAMESPACE, commits.c.version > sa.bindparam("after"))
+            .order_by(commits.c.version)
+        )
+        # The first commit comes too, to show that the log reaches back that far.
+        self.moves_between = (
+            sa.select(commits.c.parent_token, commits.c.moves)
+            .where(commits.c.namespace_id == NAMESPACE)
+            .where(commits.c.version.between(sa.bindparam("first"), sa.bindparam("last")))
+            .where(sa.or_(commits.c.version == sa.bindparam("first"), commits.c.moves.is_not(None)))
+            .order_by(commits.c.version)
+        )
+
+        found = keyed("seq", *FIELDS)
+        self.rows_and_token = (
+            sa.select(namespaces.c.token, found)
+            .select_from(namespaces.outerjoin(found, sa.true()))
+            .where(namespaces.c.id == NAMESPACE)
+        )
+        self.seqs_by_id = sa.select(keyed("id", memories.c.id, memories.c.seq))
+        self.whole_by_id = sa.select(keyed("id", *FIELDS_AND_VECTORS))
+        self.whole_by_seq = sa.select(keyed("seq", *FIELDS_AND_VECTORS))
+        self.sizes_by_seq = sa.select(keyed("seq", memories.c.seq, memories.c.size))
+        # Neither database reads a blob to find its length.
+        text_size = (memories.c.size - sa.func.length(memories.c.vectors)).label("text_size")
+        self.text_size = sa.select(sa.func.sum(keyed("seq", text_size).c.text_size))
+        self.spans_by_seq = sa.select(keyed("seq", memories.c.seq, memories.c.spans))
+        self.predecessors = sa.select(keyed("superseded_by", *FIELDS))
+        links = (memories.c.seq, memories.c.id, memories.c.superseded_by, memories.c.expires_at)
+        self.links = {key: sa.select(keyed(key, *links)) for key in ("seq", "id", "superseded_by")}
+        older = memories.alias("older")
+        predecessor = (
+            sa.select(older.c.superseded_by)
+            .where(older.c.namespace_id == NAMESPACE, older.c.superseded_by == memories.c.id)
+            .limit(sa.literal_column("1"))
+        )
+        self.expired_successors = sa.select(*links).where(
+            IN_NAMESPACE,
+            memories.c.expires_at <= sa.bindparam("now"),
+            predecessor.scalar_subquery().is_not(None),
+        )
+
+        self.page_sizes = (
+            sa.select(memories.c.seq, memories.c.size)
+            .where(IN_RANGE)
+            .order_by(memories.c.seq)
+            .limit(sa.literal_column(str(PAGE_ROWS)))
+        )
+        self.whole_page = sa.select(*FIELDS_AND_VECTORS).where(IN_RANGE).order_by(memories.c.seq)
+        self.metadata_page = (
+            sa.select(memories.c.seq, memories.c.metadata)
+            .where(IN_RANGE, memories.c.superseded_by.is_(None))
+            .order_by(memories.c.seq)
+        )
+        self.delete_range = memories.delete().where(IN_RANGE)

@@ -1,0 +1,223 @@
+"""Goes through all the files before any of them is stored."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+
+from nearfar.domain import moments
+from nearfar.domain.access import Access
+from nearfar.domain.faults import quoted
+from nearfar.domain.fields import DEFAULT_NAMESPACE
+from nearfar.domain.namespace import NamespaceSettings
+from nearfar.errors import InvalidInputError, TooLargeError
+from nearfar.models.absent import AbsentEmbedder
+from nearfar.service.write.committer import Scribe
+from nearfar.transfer.exporting import Progress
+from nearfar.transfer.formats.markdown import looks_like_markdown, sections
+from nearfar.transfer.found import Found
+from nearfar.transfer.options import ImportOptions, NoMemoryError, Notes, at_line, in_file
+from nearfar.transfer.planning import Part, plan_part
+from nearfar.transfer.reading.entries import Declared, Entries, Entry
+from nearfar.transfer.reading.json_records import first_character
+from nearfar.transfer.reading.records import Checked, Checker
+from nearfar.transfer.reading.text import Text
+from nearfar.transfer.reading.times import read_time
+from nearfar.transfer.sources import MARKDOWN, RECORDS, Given, Source, open_sources
+from nearfar.transfer.staged import Stage, Staged
+
+_MOST_FAULTS = 10
+_REPORT_EVERY = 500
+_FILES_SHOWN = 5
+# As the Python client sends a number.
+_PADDED_SECONDS = re.compile(r"[-0-9][0-9]{9}\.[0-9]{6}")
+
+
+@dataclass(slots=True)
+class Plan:
+    parts: list[Part]
+    skipped: int
+    # Records that repeat an earlier one, id and all.
+    repeated: int
+    notes: list[str]
+    # Some of the memories have no vector yet.
+    embeds: bool
+
+
+def check_files(
+    given: Sequence[Given],
+    most_unpacked: int | None,
+    staged: Path,
+    options: ImportOptions,
+    access: Access,
+    progress: Progress,
+    scribe: Scribe,
+) -> Plan:
+    with open_sources(given, most_unpacked) as sources, staged.open("w+b") as out:
+        survey = _Survey(scribe, options, access, out)
+        total, done = sum(source.size for source in sources.files), 0
+        empty = []
+        for source in sources.files:
+            if not survey.read(source, partial(_report, progress, done, total)):
+                empty.append(source.label)
+            done += source.size
+            if len(survey.faults) > _MOST_FAULTS:
+                break
+        progress(total, total)
+        if survey.faults:
+            raise InvalidInputError("\n".join(survey.faults[: _MOST_FAULTS + 1]))
+        left_out = empty + sources.left_out
+        some = ", ".join(map(quoted, left_out[:_FILES_SHOWN])) + ", …" * (len(left_out) > _FILES_SHOWN)
+        if len(empty) == len(sources.files):
+            raise InvalidInputError(
+                f"no file holds memories ({some or 'there are none'}); an import reads Markdown, and JSON or "
+                "CSV with a `content` field. Save a workbook or a document as one of those"
+            )
+        plan = survey.plan()
+    if left_out:
+        plan.notes.append(f"files that hold no memories were left out: {len(left_out):,} ({some})")
+    return plan
+
+
+def _report(progress: Progress, before: int, total: int, within_file: int) -> None:
+    progress(before + within_file, total)
+
+
+class _Survey:
+    def __init__(self, scribe: Scribe, options: ImportOptions, access: Access, out: BinaryIO) -> None:
+        self._store, self._options, self._access, self._stage = scribe.store, options, access, Stage(out)
+        self._notes, self._now = Notes(), moments.now()
+        self._entries = Entries(self._notes, self._open_other, options=options, scratch=Path(out.name).parent)
+        self._settings: dict[str, NamespaceSettings] = {}
+        self._shared: dict[str, Any] = {}
+        self._inherited: dict[str, Any] = {}
+        can_embed = not isinstance(scribe.embedder, AbsentEmbedder)
+        self._checker = Checker(options, scribe.model, can_embed, self._notes)
+        self._undated = self._now
+        if options.undated:
+            try:
+                time_format = "epoch" if _PADDED_SECONDS.fullmatch(options.undated) else None
+                time = read_time(options.undated, time_format, is_past=True)
+                self._undated = moments.from_datetime(moments.parse(time, self._checker.zone))
+            except ValueError:
+                raise InvalidInputError(
+                    "undated: should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds since 1973"
+                ) from None
+        self._files: dict[str, list[Found]] = defaultdict(list)
+        self._named: str | None = None
+        self._skipped = 0
+        self._embeds = False
+        self.faults: list[str] = []
+
+    def read(self, source: Source, report: Callable[[int], None]) -> bool:
+        """False for a file in a folder or zip that is about something else, such as a list of users."""
+        self._source, self._notes.file = source, source.label
+        self._found: dict[str, Found] = {}
+        self._checker.start_file()
+        before = (len(self.faults), self._skipped, dict(self._notes.remarks))
+        # Whether anything in it is a memory, be it a faulty one.
+        self._has_memories = source.beside is None
+        try:
+            with source.text(self._options.encoding) as text:
+                for count, entry in enumerate(self._entries_of(text)):
+                    if isinstance(entry, Declared):
+                        self._found_in(entry.line, entry.name)
+                        self._settings[entry.name] = entry.settings
+                    else:
+                        self._check(entry)
+                    if count % _REPORT_EVERY == 0:
+                        report(text.bytes_read())
+                    if len(self.faults) > _MOST_FAULTS and self._has_memories:
+                        break
+        except InvalidInputError as fault:
+            self._add_fault(fault, str(fault))
+        except TooLargeError as fault:
+            raise TooLargeError(in_file(source.label, fault)) from None
+        if not self._has_memories:
+            del self.faults[before[0] :]
+            _, self._skipped, self._notes.remarks = before
+        return self._has_memories
+
+    def _entries_of(self, text: Text) -> Iterator[Entry | Declared]:
+        source = self._source
+        if not first_character(text):
+            raise NoMemoryError("the file is empty; check the command that wrote it")
+        suffix = source.path.suffix.lower()
+        self._is_note = suffix in MARKDOWN or (suffix not in RECORDS and looks_like_markdown(text))
+        if not self._is_note:
+            path = PurePosixPath(source.path.name) if source.beside is None else source.path
+            yield from self._entries.read(text, path)
+            return
+        for number, (line, section) in enumerate(sections(text, source.path, self._notes)):
+            yield Entry(line, number, "", section, {})
+        if not self._found and not self.faults:
+            raise NoMemoryError("the note has no text; write some below its front matter")
+
+    def _open_other(self, path: PurePosixPath) -> Text | None:
+        other = (self._source.beside or {}).get(path)
+        return Text(other.open(), self._options.encoding) if other else None
+
+    def _check(self, entry: Entry) -> None:
+        try:
+            if entry.shared is not self._shared:
+                self._inherited = self._checker.inherited(entry.line, entry.shared)
+                self._shared = entry.shared
+            checked = self._checker.check(entry.line, entry.raw, self._inherited, entry.model)
+        except InvalidInputError as fault:
+            is_last = len(self.faults) == _MOST_FAULTS
+            cause = "has a fault too, and the rest was not read" if is_last else f"{entry.label}{fault}"
+            self._add_fault(fault, str(at_line(entry.line, cause)))
+        else:
+            self._has_memories = True
+            self._add(entry.line, entry.number, checked)
+
+    def _add_fault(self, fault: InvalidInputError, message: str) -> None:
+        self._has_memories |= not isinstance(fault, NoMemoryError)
+        if len(self.faults) <= _MOST_FAULTS:
+            self.faults.append(in_file(self._source.label, message))
+
+    def _found_in(self, line: int, named: str | None) -> Found:
+        self._has_memories = True
+        if self._options.namespace and named:
+            if self._named not in (None, named):
+                raise at_line(
+                    line,
+                    f"namespace: the import holds both {quoted(self._named or '')} and {quoted(named)}; "
+                    "give no namespace, so that each keeps its own",
+                )
+            self._named = named
+        name = self._options.namespace or named or DEFAULT_NAMESPACE
+        if name not in self._found:
+            self._access.require(name, write=True)
+            self._found[name] = Found(self._stage, self._source.label, self._is_note)
+            self._files[name].append(self._found[name])
+        return self._found[name]
+
+    def _add(self, line: int, number: int, checked: Checked | None) -> None:
+        if checked is None:
+            self._skipped += 1
+            return
+        record = checked.record
+        found = self._found_in(line, record.namespace)
+        if record.expires_at is not None and record.expires_at <= self._now:
+            self._notes.add(line, "has expired, and was skipped")
+            self._skipped += 1
+            if record.id:
+                found.expired[record.id] = (record.supersedes, record.superseded_by)
+            return
+        self._embeds |= checked.embedded is None
+        exported = record.vector_supplied is not None and record.timestamp is not None
+        found.add(Staged.of(checked), line, number, exported=exported)
+
+    def plan(self) -> Plan:
+        parts, repeated = [], 0
+        with self._store.snapshot() as reader:
+            for name, files in self._files.items():
+                part = plan_part(reader, name, files, self._options, self._undated, self._now, self._notes)
+                part.settings = self._settings.get(self._named or name)
+                repeated += sum(map(len, files)) - len(part.rows)
+                parts.append(part)
+        return Plan(parts, self._skipped, repeated, self._notes.lines(), self._embeds)

@@ -1,0 +1,142 @@
+"""A note that is imported again: its sections as they now read supersede those that it no longer has."""
+
+import json
+from collections import Counter, defaultdict
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import xxhash
+
+from nearfar.domain.fields import json_object_text
+from nearfar.domain.memory import Memory
+from nearfar.domain.namespace import Head
+from nearfar.store.reader import Reader
+from nearfar.transfer.found import Found, sorted_json
+
+# A section's id is this, a key that all editions of its note share, and a digest of the section.
+_PREFIX = "note-"
+
+
+class _Note(NamedTuple):
+    # Empty for one that came without a name.
+    path: str
+    title: str
+
+
+class Editions:
+    """Gives ids to the sections of one namespace's notes."""
+
+    def __init__(self, reader: Reader, head: Head | None, notes: list[Found]) -> None:
+        self._reader, self._head = reader, head
+        self._notes = [(found, _note(found.get(0).fields["metadata"])) for found in notes]
+        self._paths = {note.path for _, note in self._notes}
+        # By file name, the `seq`s of each stored note's live sections.
+        self._stored: dict[str, dict[_Note, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for page in reader.metadata_pages(head) if head and notes else ():
+            for seq, metadata in page:
+                if '"path"' in metadata and '"title"' in metadata:
+                    note = _note(metadata)
+                    self._stored[PurePosixPath(note.path).name][note].append(seq)
+
+    def settle(self) -> dict[str, str]:
+        """Gives the successor of each stored section that its note no longer has."""
+        named = [(found, *self._name(found, note)) for found, note in self._notes]
+        current = {id_ for _, ids, _, _ in named for id_ in ids}
+        outdated: dict[str, str] = {}
+        for found, ids, stored, earlier in named:
+            by_heading: dict[str, list[str]] = defaultdict(list)
+            for id_, heading in reversed(earlier.items()):
+                if id_ not in current and id_ not in outdated:
+                    by_heading[heading].append(id_)
+                    outdated[id_] = ids[0]
+            for at, id_ in enumerate(ids):
+                each = found.get(at)
+                rivals = by_heading[_heading(each.fields["metadata"])]
+                if supersedes := stored[id_] if id_ in stored else rivals.pop() if rivals else None:
+                    found.amend(at, each.with_fields(supersedes=supersedes))
+                    if supersedes in outdated:
+                        outdated[supersedes] = id_
+        return outdated
+
+    def _name(self, found: Found, note: _Note) -> tuple[list[str], dict[str, str | None], dict[str, str]]:
+        """Its sections' ids; what the stored ones among them supersede; the live sections' headings."""
+        sections = [found.get(at) for at in range(len(found))]
+        path, earlier = self._earlier(note, {_ending(each.fields["content"]) for each in sections})
+        contents = "" if path else [each.fields["content"] for each in sections]
+        key = _key(earlier[0]) if earlier else _PREFIX + _digest((*note, contents))
+        stems, seen = [], Counter[str]()
+        for at, each in enumerate(sections):
+            metadata = json_object_text(json.loads(each.fields["metadata"]) | {"path": path})
+            sections[at] = each.with_fields(metadata=metadata)
+            said = ascii((each.fields["content"], sorted_json(metadata)))
+            seen[said] += 1
+            stems.append(f"{key}-{_digest((said, seen[said]))}")
+        ids = list(stems)
+        stored: dict[str, str | None] = {}
+        # Text that is back after an edit is a new section: the one that had it is history.
+        waiting, edition = list(range(len(ids))), 1
+        while self._head and waiting:
+            rows = {row.id: row for row in self._reader.whole_by_id(self._head, [ids[at] for at in waiting])}
+            stored |= {id_: row.supersedes for id_, row in rows.items()}
+            retired = {id_ for id_, row in rows.items() if (row.superseded_by or "").startswith(_PREFIX)}
+            waiting, edition = [at for at in waiting if ids[at] in retired], edition + 1
+            for at in waiting:
+                ids[at] = f"{stems[at]}-{edition}"
+        for at, each in enumerate(sections):
+            found.amend(at, each.with_fields(id=ids[at]))
+        return ids, stored, {row.id: _heading(row.metadata) for row in earlier}
+
+    def _earlier(self, note: _Note, endings: set[str]) -> tuple[str, list[Memory]]:
+        """The path that it is stored under, and its live sections. A path alone could be another folder's."""
+        best: tuple[str, list[Memory]] = (note.path, [])
+        most = (False, 0.0)
+        for other, seqs in self._stored[PurePosixPath(note.path).name].items():
+            if other.path == note.path:
+                is_named = bool(note.path)
+            elif other.path not in self._paths and (shared_steps := _same_end(note.path, other.path)):
+                is_named = shared_steps > 1
+            else:
+                continue
+            for rows in self._sections(seqs) if is_named or other.title == note.title else ():
+                shared = sum(_ending(row.content) in endings for row in rows)
+                is_same = (shared or other.title == note.title) if is_named else 2 * shared >= len(rows)
+                if is_same and (rank := (other.path == note.path, 1 + shared / len(rows))) > most:
+                    best, most = (other.path, rows), rank
+        return best
+
+    def _sections(self, seqs: list[int]) -> list[list[Memory]]:
+        """Those of each note apart."""
+        by_key = defaultdict(list)
+        for page in self._reader.pages_of(self._head, seqs) if self._head else ():
+            for row in page:
+                if row.id.startswith(_PREFIX):
+                    by_key[_key(row)].append(row)
+        return list(by_key.values())
+
+
+def _digest(value: object) -> str:
+    return xxhash.xxh3_64_hexdigest(ascii(value).encode())
+
+
+def _key(section: Memory) -> str:
+    return _PREFIX + section.id.removeprefix(_PREFIX).partition("-")[0]
+
+
+def _note(metadata: str) -> _Note:
+    values = json.loads(metadata)
+    return _Note(str(values.get("path", "")), str(values.get("title", "")))
+
+
+def _heading(metadata: str) -> str:
+    return str(json.loads(metadata).get("heading", ""))
+
+
+def _ending(content: str) -> str:
+    """What stays of a section when the headings above it change."""
+    return content.rpartition("\n\n")[2]
+
+
+def _same_end(path: str, other: str) -> int:
+    """The steps of the shorter path, if the longer one ends with it."""
+    short, long = sorted((PurePosixPath(path).parts, PurePosixPath(other).parts), key=len)
+    return len(short) if short and long[-len(short) :] == short else 0

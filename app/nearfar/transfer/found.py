@@ -1,0 +1,93 @@
+"""What one file holds for one namespace. The memories wait on disk; only numbers stay in memory."""
+
+import json
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfar.transfer.staged import Stage, Staged, batches
+
+UNDATED = np.iinfo(np.int64).min
+# The dialogue of a record that is not a turn of any. A hash is made odd, so that it is never this.
+NO_DIALOGUE = 0
+# The values of a record with no id of its own, which may repeat and is then a memory each time.
+NO_VALUES = 0
+_COLUMNS = ("offset", "size", "time", "line", "record", "dialogue", "id", "values", "identity")
+_TABLE = np.dtype([(column, np.int64) for column in _COLUMNS])
+
+
+def identity(
+    content: str, time: int | None, conversation: str | None, speaker: str | None, metadata: str | None
+) -> int:
+    """Equal for two copies of one memory. A turn stays itself when its chat gets another title."""
+    about = metadata not in (None, "{}") and conversation is None
+    return hash((content, time, conversation, speaker, about and sorted_json(metadata or "")))
+
+
+def sorted_json(text: str) -> str:
+    return json.dumps(json.loads(text), sort_keys=True)
+
+
+def identity_of(fields: dict[str, Any]) -> int:
+    return identity(
+        *(fields[name] for name in ("content", "timestamp", "conversation", "speaker", "metadata"))
+    )
+
+
+@dataclass(slots=True)
+class Found:
+    stage: Stage
+    # The file's name in messages.
+    label: str
+    is_note: bool
+    # `_COLUMNS` for each record, with text as hashes to keep them small.
+    columns: "array[int]" = field(default_factory=lambda: array("q"))
+    all_exported: bool = True
+    # Its ids are nearfar's own.
+    any_restored: bool = False
+    any_id_given: bool = False
+    # The records that name another by its id.
+    linking: list[int] = field(default_factory=list)
+    # By id, the records that were skipped because they have expired: `supersedes` and `superseded_by`.
+    expired: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.columns) // len(_COLUMNS)
+
+    def add(self, staged: Staged, line: int, number: int, *, exported: bool) -> None:
+        """`number` counts the file's records."""
+        self.all_exported &= exported
+        self.any_restored |= staged.restored
+        self.any_id_given |= staged.id_given
+        if staged.fields["supersedes"] or staged.superseded_by:
+            self.linking.append(len(self))
+        self.columns.extend(self._row(staged, line, number))
+
+    def get(self, at: int) -> Staged:
+        return self.stage.get(self.columns[at * len(_COLUMNS)], self.columns[at * len(_COLUMNS) + 1])
+
+    def amend(self, at: int, staged: Staged) -> None:
+        table = self.table()
+        table[at] = self._row(staged, int(table["line"][at]), int(table["record"][at]))
+
+    def pages(self) -> Iterator[list[tuple[int, Staged]]]:
+        start = 0
+        for rows in batches(self.table()):
+            yield [(at, self.get(at)) for at in range(start, start + len(rows))]
+            start += len(rows)
+
+    def table(self) -> NDArray[np.void]:
+        return np.frombuffer(self.columns, _TABLE)
+
+    def _row(self, staged: Staged, line: int, number: int) -> tuple[int, ...]:
+        fields = staged.fields
+        time = UNDATED if fields["timestamp"] is None else fields["timestamp"]
+        is_turn = fields["conversation"] is not None or fields["speaker"] is not None
+        dialogue = hash((fields["conversation"],)) | 1 if is_turn else NO_DIALOGUE
+        values = hash((*fields.values(), staged.superseded_by)) | 1 if staged.id_given else NO_VALUES
+        offset, size = self.stage.put(staged)
+        return offset, size, time, line, number, dialogue, hash(fields["id"]), values, identity_of(fields)

@@ -1,0 +1,157 @@
+"""An import from start to end: check all, store in batches, place by time."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from nearfar.domain.access import FULL_ACCESS, Access
+from nearfar.domain.faults import quoted
+from nearfar.domain.fields import MAX_BATCH
+from nearfar.errors import NearfarError, UnavailableError
+from nearfar.models.patience import patiently
+from nearfar.service.parts import Service
+from nearfar.service.write.committer import Scribe
+from nearfar.transfer.checking import check_files
+from nearfar.transfer.exporting import Progress, unwatched
+from nearfar.transfer.options import Imported, ImportOptions
+from nearfar.transfer.placing import Landed, place
+from nearfar.transfer.planning import Part
+from nearfar.transfer.sources import Given
+from nearfar.transfer.staged import Batch, batches
+from nearfar.transfer.storing import Stored, retire, store_batch, store_settings
+
+T = TypeVar("T")
+
+_IDS_SHOWN = 5
+
+
+def _some(ids: list[str], count: int) -> str:
+    return ", ".join(map(quoted, ids)) + ", …" * (count > len(ids))
+
+
+@dataclass(slots=True)
+class Import:
+    service: Service
+    options: ImportOptions
+    access: Access = FULL_ACCESS
+    # Do the work in a bulk worker. `checking` then has to pickle.
+    bulk: bool = False
+    # Keep this process's indexes in step. A command has no use for them, and its memory stays flat.
+    indexed: bool = True
+    # The most bytes that a zip may unpack to.
+    most_unpacked: int | None = None
+    checking: Progress = unwatched
+    storing: Progress = unwatched
+    stopping: threading.Event = field(default_factory=threading.Event)
+    _report: Imported = field(default_factory=Imported)
+    _conflicts: list[str] = field(default_factory=list)
+    _corrected: list[str] = field(default_factory=list)
+    _done: int = 0
+    _total: int = 0
+
+    def run(self, given: Sequence[Given], scratch: Path) -> Imported:
+        report, staged = self._report, scratch / "staged"
+        plan = self._do(
+            partial(check_files, given, self.most_unpacked, staged, self.options, self.access, self.checking)
+        )
+        report.skipped, report.unchanged, report.notes = plan.skipped, plan.repeated, plan.notes
+        report.namespaces = [part.namespace for part in plan.parts]
+        self._total = sum(len(part.rows) for part in plan.parts)
+        self.storing(0, self._total)
+        try:
+            for part in plan.parts:
+                self._store_part(staged, part, embeds=plan.embeds)
+        except NearfarError as error:
+            error.args = (f"{error}; {self._done:,} of {self._total:,} memories are in, and a rerun goes on",)
+            raise
+        if report.conflicts:
+            report.notes.append(
+                f"{report.conflicts:,} records were not stored, because memories that differ have their ids "
+                f"({_some(self._conflicts, report.conflicts)}). That is right if you corrected those; "
+                "to store both, give the option `ids` as apart"
+            )
+        if corrected := report.kept - report.conflicts:
+            report.notes.append(
+                f"stored memories that differ from the file were kept ({_some(self._corrected, corrected)})"
+            )
+        if report.added and report.unchanged + report.kept + report.replaced > plan.repeated:
+            report.notes.append(
+                "part of the file was stored already; what was added is new, or had been deleted since. "
+                "To keep a memory deleted, take it out of the file too"
+            )
+        return report
+
+    def _store_part(self, staged: Path, part: Part, *, embeds: bool) -> None:
+        name = part.namespace
+        if part.settings is not None:
+            if not self._do(partial(store_settings, name, part.settings, self.options)):
+                self._report.notes.append(
+                    f"{quoted(name)} keeps its own settings, which differ from the file's"
+                )
+            self._refresh(name)
+        landed = Landed()
+        try:
+            for rows in batches(part.rows, embeds=embeds):
+                landed.extend(self._store_batch(Batch(staged, name, rows, part.successors)).landed)
+            self._retire(name, part.outdated)
+        except (NearfarError, OSError, KeyboardInterrupt):
+            # The half that is stored must not push newer memories out of the window either.
+            with suppress(NearfarError):
+                self._place(name, landed)
+            raise
+        self._place(name, landed)
+
+    def _store_batch(self, batch: Batch) -> Stored:
+        if self.stopping.is_set():
+            raise UnavailableError("the service is stopping")
+        keeper, report = self.service.keeper, self._report
+        with keeper.writing() as token:
+            stored = self._do(partial(store_batch, batch, self.options, token))
+            if stored.change is not None and self.indexed:
+                keeper.publish(stored.change)
+        replaced = len(stored.differing) * self.options.replace
+        report.added += stored.added
+        report.unchanged += stored.unchanged
+        report.replaced += replaced
+        report.kept += len(stored.differing) - replaced
+        if not self.options.replace:
+            report.conflicts += len(stored.conflicts)
+            corrected = sorted(set(stored.differing).difference(stored.conflicts))
+            self._conflicts += stored.conflicts[: _IDS_SHOWN - len(self._conflicts)]
+            self._corrected += corrected[: _IDS_SHOWN - len(self._corrected)]
+        if stored.change is not None:
+            self.service.metrics.rows_written.inc(stored.added + replaced)
+        self._done += len(batch.rows)
+        self.storing(self._done, self._total)
+        return stored
+
+    def _retire(self, name: str, outdated: dict[str, str]) -> None:
+        self._report.superseded += len(outdated)
+        keeper, pairs = self.service.keeper, [] if self.options.dry_run else list(outdated.items())
+        for start in range(0, len(pairs), MAX_BATCH):
+            with keeper.writing() as token:
+                change = self._do(partial(retire, name, dict(pairs[start : start + MAX_BATCH]), token))
+                if change is not None and self.indexed:
+                    keeper.publish(change)
+
+    def _place(self, name: str, landed: Landed) -> None:
+        """Also when nothing was stored: the last run may have been killed just before this step."""
+        if landed.imported and not self.options.dry_run and (moved := self._do(partial(place, name, landed))):
+            self._report.moved += moved
+            self._refresh(name)
+
+    def _refresh(self, name: str) -> None:
+        """If this fails, the next read catches up instead."""
+        if self.indexed and not self.options.dry_run:
+            with suppress(NearfarError):
+                self.service.keeper.refresh(name)
+
+    def _do(self, work: Callable[[Scribe], T]) -> T:
+        if self.bulk:
+            return self.service.bulk.run(work, patient_until=self.stopping)
+        with patiently(self.stopping.wait):
+            return work(replace(self.service.scribe, for_index=self.indexed))

@@ -1,0 +1,146 @@
+"""The ids and the order under which a namespace's memories are stored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfar.domain.namespace import NamespaceSettings
+from nearfar.store.reader import Reader
+from nearfar.transfer.editions import Editions
+from nearfar.transfer.found import NO_DIALOGUE, NO_VALUES, UNDATED, Found
+from nearfar.transfer.links import bypass_expired, check_links
+from nearfar.transfer.numbering import Numbering
+from nearfar.transfer.options import BadRecordError, ImportOptions, Notes, at_line, in_file
+from nearfar.transfer.staged import ROW
+
+Integers = NDArray[np.int64]
+
+# A `ROW`, with what tells whether another file has the same.
+_PLANNED = np.dtype([*ROW.descr, *((name, "i8") for name in ("id", "identity", "given", "file", "line"))])
+_SAME_ID = (
+    "gives the same id to another memory; "
+    "make the ids differ, or rename the field so that it goes into metadata"
+)
+
+
+@dataclass(slots=True)
+class Part:
+    """What goes into one namespace, in the order to store it."""
+
+    namespace: str
+    rows: NDArray[np.void]
+    # By id, for memories that come back as history: the stored memory that superseded each.
+    successors: dict[str, str]
+    # By id, the stored sections that their notes no longer have, and what supersedes each.
+    outdated: dict[str, str]
+    settings: NamespaceSettings | None = None
+
+
+def plan_part(
+    reader: Reader,
+    name: str,
+    files: list[Found],
+    options: ImportOptions,
+    undated: int,
+    now: int,
+    notes: Notes,
+) -> Part:
+    head = reader.head(name)
+    outdated = Editions(reader, head, [found for found in files if found.is_note]).settle()
+    numbering = Numbering(reader, head, options, notes)
+    for found in files:
+        notes.file = found.label
+        if not found.is_note:
+            numbering.settle(found, is_last=found is files[-1])
+    bypass_expired(files)
+    each = []
+    for number, found in enumerate(files):
+        notes.file = found.label
+        each.append(_in_order(found, undated, now, notes))
+        each[-1]["file"] = number
+    planned = _together(each, files) if len(each) > 1 else each[0]
+    successors = check_links(reader, head, files, planned["id"], now)
+    return Part(name, planned[list(ROW.names or ())].astype(ROW), successors, outdated)
+
+
+def _in_order(found: Found, undated: int, now: int, notes: Notes) -> NDArray[np.void]:
+    """One file's rows, oldest first. A record that repeats another is left out."""
+    table = found.table()
+    repeats, first = _repeats(table["id"])
+    if len(clashes := np.flatnonzero(table["values"] != table["values"][first])):
+        line, other = table["line"][clashes[0]], table["line"][first[clashes[0]]]
+        raise BadRecordError(in_file(found.label, at_line(line, f"id: line {other} {_SAME_ID}")))
+    wanted = (repeats == 0) | (table["values"] == NO_VALUES)
+    if not wanted.all():
+        table, repeats = table[wanted], repeats[wanted]
+    if found.all_exported:
+        order, times = np.arange(len(table)), table["time"]
+    else:
+        order, times = _oldest_first(table["time"], table["dialogue"], table["record"], undated)
+        lacking, lines = table["time"][order] == UNDATED, table["line"][order]
+        for which, remark in (
+            (lacking & (times == now), "has no time, so it counts as new; the option `undated` gives it one"),
+            (lacking & (times != undated), "has no time, and took that of the turn beside it"),
+        ):
+            if which.any():
+                notes.add(int(lines[which].min()), remark, int(which.sum()))
+    rows = np.empty(len(order), _PLANNED)
+    for column in ("offset", "size", "id", "identity", "line"):
+        rows[column] = table[column][order]
+    rows["repeat"], rows["time"], rows["given"] = repeats[order], times, table["values"][order] != NO_VALUES
+    return rows
+
+
+def _together(each: list[NDArray[np.void]], files: list[Found]) -> NDArray[np.void]:
+    """By time, while each file keeps its order. What an earlier file has too is left out."""
+    rows = np.concatenate(each)
+    times = np.concatenate([np.minimum.accumulate(some["time"][::-1])[::-1] for some in each])
+    keys = np.column_stack([rows["id"], rows["repeat"], rows["identity"]])
+    wanted = np.sort(np.unique(keys, axis=0, return_index=True)[1])
+    rows, times = rows[wanted], times[wanted]
+    rows["repeat"], first = _repeats(rows["id"])
+    if len(clashes := np.flatnonzero(rows["repeat"] * rows["given"])):
+        row, other = rows[clashes[0]], rows[first[clashes[0]]]
+        cause = f"id: line {other['line']} of {files[other['file']].label} {_SAME_ID}"
+        raise BadRecordError(in_file(files[row["file"]].label, at_line(row["line"], cause)))
+    return rows[np.argsort(times, kind="stable")]
+
+
+def _repeats(ids: Integers) -> tuple[Integers, Integers]:
+    """For each row, how many before it have its id, and the first that has it."""
+    by_id = np.argsort(ids, kind="stable")
+    start = np.searchsorted(ids[by_id], ids[by_id])
+    repeats, first = np.empty((2, len(ids)), np.int64)
+    repeats[by_id], first[by_id] = np.arange(len(ids)) - start, by_id[start]
+    return repeats, first
+
+
+def _is_newest_first(times: Integers, dialogues: Integers) -> bool:
+    """Steps within a dialogue decide: a list of chats may have the latest first but its turns in order."""
+    dated = times != UNDATED
+    steps, within = np.sign(np.diff(times[dated])), np.diff(dialogues[dated]) == 0
+    return bool((steps[within].sum() or steps.sum()) < 0)
+
+
+def _oldest_first(
+    times: Integers, dialogues: Integers, records: Integers, default: int
+) -> tuple[Integers, Integers]:
+    """The order to store a file in, and each memory's time in that order.
+
+    `records` numbers the file's records: the messages inside one keep their order even in a newest-first
+    file. An undated turn takes the time of the turn before it, else after it; anything else, `default`.
+    """
+    order = np.argsort(-records if _is_newest_first(times, dialogues) else records, kind="stable")
+    times, dialogues = times[order], dialogues[order]
+    for direction in (1, -1):
+        _fill_forward(times[::direction], dialogues[::direction])
+    times[times == UNDATED] = default
+    by_time = np.argsort(times, kind="stable")
+    return order[by_time], times[by_time]
+
+
+def _fill_forward(times: Integers, dialogues: Integers) -> None:
+    source = np.maximum.accumulate(np.where(times != UNDATED, np.arange(len(times)), 0))
+    fill = (times == UNDATED) & (dialogues != NO_DIALOGUE) & (dialogues[source] == dialogues)
+    times[fill] = times[source[fill]]

@@ -1,0 +1,123 @@
+"""From a file's text to plain records, whichever program wrote it."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from nearfar.domain.namespace import NamespaceSettings
+from nearfar.errors import InvalidInputError, TooLargeError
+from nearfar.transfer.formats.companions import is_companion
+from nearfar.transfer.formats.known import file_reader, plain_message, unfolded
+from nearfar.transfer.formats.slack import names_of
+from nearfar.transfer.formats.source import Rewrite, Source
+from nearfar.transfer.options import BadRecordError, ImportOptions, Notes, at_line
+from nearfar.transfer.reading.csv_records import csv_records
+from nearfar.transfer.reading.frame import Frame
+from nearfar.transfer.reading.json_records import first_character, json_records
+from nearfar.transfer.reading.text import Text
+
+# Opens another file of the same import, for the caller to close; None when there is no such file.
+OpenOther = Callable[[PurePosixPath], Text | None]
+
+
+class Entry(NamedTuple):
+    """What should be one memory."""
+
+    line: int
+    # Counts the file's records. The messages of one conversation have the same number.
+    number: int
+    # Stands before a fault's cause, to say which record and which of its messages is meant.
+    label: str
+    raw: Any
+    # Keys that it inherits: the same object for all messages of a conversation.
+    shared: dict[str, Any]
+    # Whose vectors it holds, if that is known.
+    model: str | None = None
+
+
+class Declared(NamedTuple):
+    """A namespace that an export names, even if it is empty."""
+
+    line: int
+    name: str
+    settings: NamespaceSettings
+
+
+class Entries:
+    """Serves all the files of one import."""
+
+    def __init__(
+        self, notes: Notes, open_other: OpenOther = lambda _: None, *, options: ImportOptions, scratch: Path
+    ) -> None:
+        """`scratch` is the import's private folder."""
+        self._notes, self._open_other, self._options, self._scratch = notes, open_other, options, scratch
+        self._users_in = lru_cache(maxsize=4)(self._read_users)
+        self._met: set[int] = set()
+
+    def read(self, text: Text, path: PurePosixPath) -> Iterator[Entry | Declared]:
+        """`path` is the file's within its folder or zip, or else its bare name."""
+        if not (first := first_character(text)):
+            raise InvalidInputError("the file is empty; check the command that wrote it")
+        looked_ahead = False
+
+        def look_ahead() -> Iterator[Any]:
+            nonlocal looked_ahead
+            looked_ahead = True
+            text.rewind()
+            return (record for _, record in json_records(text, self._scratch))
+
+        given = self._options.namespace is not None
+        source = Source(path, self._notes, look_ahead, self._users_in, given, self._met)
+        if first not in "{[":
+            yield from _entries(csv_records(text, self._notes), None, source)
+            return
+        records = json_records(text, self._scratch)
+        if not (opening := next(records, None)):
+            return
+        try:
+            if is_companion(path, opening[1]):
+                self._notes.add(1, "a file that holds no messages, such as a list of users, was passed over")
+                return
+            rewrite = file_reader(opening[1], source)
+        except BadRecordError:
+            raise
+        except InvalidInputError as fault:
+            raise at_line(opening[0], fault) from None
+        if looked_ahead:
+            text.rewind()
+        records = json_records(text, self._scratch) if looked_ahead else chain([opening], records)
+        yield from _entries(records, rewrite, source)
+
+    def _read_users(self, path: PurePosixPath) -> dict[str, str]:
+        if (text := self._open_other(path)) is None:
+            return {}
+        try:
+            return names_of(user for _, user in json_records(text))
+        except (InvalidInputError, TooLargeError) as fault:
+            raise InvalidInputError(f"{path}: {fault}") from None
+        finally:
+            text.close()
+
+
+def _entries(
+    records: Iterator[tuple[int, Any]], rewrite: Rewrite | None, source: Source
+) -> Iterator[Entry | Declared]:
+    frame, last_line = Frame(), 0
+    for number, (line, record) in enumerate(records):
+        if frame.takes(line, record):
+            if "name" in record:
+                yield Declared(line, record["name"], frame.settings[record["name"]])
+            continue
+        # In an array on one line, the line alone would not say which record is meant.
+        which = f"record {number + 1}: " if line == last_line else ""
+        source.line = last_line = line
+        try:
+            for key, items, shared in unfolded(rewrite(record) if rewrite else record, source):
+                for at, item in enumerate(items):
+                    label = f"{which}{key}[{at}]." if key else which
+                    yield Entry(line, number, label, plain_message(item, source), shared, frame.model)
+        except InvalidInputError as fault:
+            raise at_line(line, f"{which}{fault}") from None
+    frame.require_end()

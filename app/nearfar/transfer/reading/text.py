@@ -1,0 +1,58 @@
+"""A file as text, read a bounded piece at a time."""
+
+import io
+import json
+import re
+from typing import IO
+
+from nearfar.errors import TooLargeError
+from nearfar.transfer.options import at_line
+
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+
+
+def too_large(line: int, limit: str) -> TooLargeError:
+    return TooLargeError(
+        f"line {line}: the record is over the limit of {limit}; write one memory or message a record"
+    )
+
+
+class Text:
+    """Every kind of line end reads as a line feed."""
+
+    def __init__(self, file: IO[bytes], encoding: str | None) -> None:
+        self._encoding = encoding or json.detect_encoding(file.read(4))
+        self._stream = io.TextIOWrapper(file, self._encoding, "surrogateescape")
+        self.rewind()
+
+    def rewind(self) -> None:
+        self._stream.seek(0)
+        # The line that the next character is on.
+        self.line = 1
+
+    def bytes_read(self) -> int:
+        return self._stream.buffer.tell()
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def read(self, size: int, *, one_line: bool = False) -> str:
+        try:
+            piece = self._stream.readline(size) if one_line else self._stream.read(size)
+        except UnicodeError:
+            raise self._not_text(self.line) from None
+        if ("\0" in piece or not piece.isascii()) and (found := _UNDECODED.search(piece)):
+            line = self.line + piece.count("\n", 0, found.start())
+            if found[0] == "\0":
+                raise at_line(line, "holds a NUL; remove it, or unpack the file or save it as CSV or JSON")
+            raise self._not_text(line)
+        self.line += piece.count("\n")
+        return piece
+
+    def _not_text(self, line: int) -> Exception:
+        name = self._encoding.removesuffix("-sig").upper()
+        return at_line(
+            line,
+            f"is not {name} text; save the file as UTF-8 CSV or JSON, uncompressed, "
+            "or give the option `encoding`, such as cp1252",
+        )

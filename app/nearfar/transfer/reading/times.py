@@ -1,0 +1,75 @@
+"""Times that a file gives as numbers. A number is read only where it can mean one thing."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from nearfar.domain import moments
+
+_NUMBER = re.compile(r"(-?[0-9]{1,30})(\.[0-9]+)?")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(?:(\d\d)(\d{3})?)?)?)?")
+# By their digits: seconds from 1973, and finer units from 2001. All end in 2286.
+_EPOCH_UNITS = {9: 1, 10: 1, 13: 10**3, 16: 10**6, 19: 10**9}
+_SPREADSHEET_DAY_0 = datetime.fromisoformat("1899-12-30")
+_SPREADSHEET_DIGITS = 5
+_HOUR_DIGITS = 10
+
+
+def read_time(value: object, time_format: str | None, *, is_past: bool) -> object:
+    """Something for `moments.parse`. `is_past`: it says when something happened, not when it will."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return value
+    text = str(value).strip()
+    number = _NUMBER.fullmatch(text)
+    if number and time_format == "epoch":
+        return float(text)
+    if number and time_format == "excel":
+        return _spreadsheet_time(float(text))
+    if number and not (number[2] or "").strip(".0"):
+        text = number[1]
+    if time_format:
+        # What does not fit the format may still be ISO 8601.
+        with suppress(ValueError, re.error):
+            return datetime.strptime(text, time_format)  # noqa: DTZ007
+    if not number or text == "0":
+        return value
+    digits = number[1].removeprefix("-")
+    compact = _compact(text)
+    if compact and len(digits) != _HOUR_DIGITS:
+        return compact
+    if (unit := _EPOCH_UNITS.get(len(digits))) and not digits.startswith("0"):
+        seconds = (float(text) if "." in text else int(text)) / unit
+        has_hour = compact or (len(digits) == _HOUR_DIGITS and _compact(f"20{text}"))
+        if is_past and has_hour and seconds * moments.SECOND > moments.now() + moments.DAY:
+            raise ValueError(
+                "could be a date in digits, or epoch seconds in the future; "
+                "give the option `time_format`, such as %Y%m%d%H, %y%m%d%H%M or epoch"
+            )
+        return seconds
+    if len(digits) == _SPREADSHEET_DIGITS:
+        raise ValueError(
+            "looks like a spreadsheet's count of days; "
+            "give the option `time_format` as excel, or format the column as dates"
+        )
+    raise ValueError(
+        "is a number, but neither a date such as 20260301 or 202603011600 nor an epoch time since 1973; "
+        "give the option `time_format`, such as %d%m%Y or epoch, or rename a field that is no time"
+    )
+
+
+def _compact(text: str) -> datetime | None:
+    if found := _COMPACT.fullmatch(text):
+        year, month, day, hour, minute, second, milliseconds = (int(part or 0) for part in found.groups())
+        with suppress(ValueError):
+            return datetime(year, month, day, hour, minute, second, milliseconds * 1000)  # noqa: DTZ001
+    return None
+
+
+def _spreadsheet_time(days: float) -> datetime:
+    """To the second: a cell's digits hold no more."""
+    try:
+        return _SPREADSHEET_DAY_0 + timedelta(seconds=round(days * 86400))
+    except OverflowError:
+        raise ValueError(
+            "is too large for a spreadsheet's count of days; check the option `time_format`"
+        ) from None

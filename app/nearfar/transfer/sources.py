@@ -1,0 +1,175 @@
+"""The files of one import: those that were named, and those inside a folder or a zip."""
+
+import os
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
+
+from nearfar.domain.faults import quoted
+from nearfar.errors import InvalidInputError, TooLargeError
+from nearfar.transfer.options import BadRecordError
+from nearfar.transfer.reading.text import Text
+
+MARKDOWN = (".md", ".markdown")
+RECORDS = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+_TOOLS_FOLDERS = ("__MACOSX", "node_modules")
+# The others unpack a piece whole, however large it turns out to be.
+_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_UNREADABLE = (OSError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+_ENCRYPTED = 1
+
+
+class Given(NamedTuple):
+    """A file, folder or zip that the caller named or sent."""
+
+    location: Path
+    # What messages call it, and the path that its notes keep. Empty when it came without a name.
+    label: str = ""
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    label: str
+    path: PurePosixPath
+    size: int
+    open: Callable[[], IO[bytes]]
+    # The files of its folder or zip, by path. None when it was named itself.
+    beside: dict[PurePosixPath, "Source"] | None = None
+
+    @contextmanager
+    def text(self, encoding: str | None) -> Iterator[Text]:
+        try:
+            with self.open() as file:
+                text = Text(file, encoding)
+                try:
+                    yield text
+                finally:
+                    text.close()
+        except _UNREADABLE as error:
+            # Not what writing the working files raises, such as a full disk.
+            if isinstance(error, OSError) and error.filename is None:
+                raise
+            raise BadRecordError(_cannot_read(error)) from None
+
+
+@dataclass(slots=True)
+class Sources:
+    files: list[Source] = field(default_factory=list)
+    # Labels. A hidden folder is one.
+    left_out: list[str] = field(default_factory=list)
+
+
+def is_zip(location: Path) -> bool:
+    with location.open("rb") as file:
+        return file.read(4) in (b"PK\3\4", b"PK\5\6")
+
+
+@contextmanager
+def open_sources(given: Sequence[Given], most_unpacked: int | None) -> Iterator[Sources]:
+    sources = Sources()
+    with ExitStack() as archives:
+        for each in given:
+            try:
+                if each.location.is_dir():
+                    sources.files += _in_folder(each, sources.left_out)
+                elif is_zip(each.location):
+                    archive = archives.enter_context(_open_zip(each.location))
+                    sources.files += _in_zip(each, archive, sources.left_out, most_unpacked)
+                else:
+                    sources.files.append(_on_disk(each.location, each.label, each.name, None))
+            except _UNREADABLE as error:
+                where = getattr(error, "filename", None) or each.label or "body"
+                raise InvalidInputError(f"{_storable(where)}: {_cannot_read(error)}") from None
+        yield sources
+
+
+def _cannot_read(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"cannot be read ({error.strerror}); check the path and its permissions"
+    return f"the zip is damaged or cut short ({error}); download or make it again"
+
+
+def _storable(name: str) -> str:
+    """The same on every system: macOS takes accents apart, and Linux allows any bytes."""
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
+
+
+def _path(name: str) -> PurePosixPath:
+    return PurePosixPath(_storable(name).replace("\\", "/"))
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name != "..") or name in _TOOLS_FOLDERS
+
+
+def _may_hold_memories(path: PurePosixPath) -> bool:
+    return path.suffix.lower() in MARKDOWN + RECORDS and not any(map(_is_hidden, path.parts))
+
+
+def _on_disk(location: Path, label: str, name: str, beside: dict[PurePosixPath, Source] | None) -> Source:
+    return Source(_storable(label), _path(name), location.stat().st_size, lambda: location.open("rb"), beside)
+
+
+def _refuse(error: OSError) -> None:
+    raise error
+
+
+def _in_folder(given: Given, left_out: list[str]) -> list[Source]:
+    files: dict[PurePosixPath, Source] = {}
+    for parent, folders, names in os.walk(given.location, onerror=_refuse):
+        passed = [name for name in folders if _is_hidden(name) or Path(parent, name).is_symlink()]
+        folders[:] = sorted(set(folders).difference(passed))
+        for name in sorted(names + passed):
+            inner = (location := Path(parent, name)).relative_to(given.location)
+            label = str(Path(given.label, inner))
+            if _may_hold_memories(_path(name)) and location.is_file():
+                source = _on_disk(location, label, Path(given.name, inner).as_posix(), files)
+                files[source.path] = source
+            else:
+                left_out.append(_storable(label))
+    return list(files.values())
+
+
+def _open_zip(location: Path) -> zipfile.ZipFile:
+    # Many programs write names in UTF-8 without marking them so.
+    try:
+        return zipfile.ZipFile(location, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        pass
+    try:
+        return zipfile.ZipFile(location)
+    except UnicodeDecodeError:
+        raise zipfile.BadZipFile("a file's name is not text") from None
+
+
+def _in_zip(given: Given, archive: zipfile.ZipFile, left_out: list[str], most: int | None) -> list[Source]:
+    """Read in place. No file yields more bytes than the zip says that it has."""
+    files: list[Source] = []
+    beside: dict[PurePosixPath, Source] = {}
+    for member in sorted(archive.infolist(), key=lambda member: member.filename):
+        path = _path(member.filename)
+        label = f"{_storable(given.label)}/{path}" if given.label else str(path)
+        if member.filename.endswith("/"):
+            continue
+        if not _may_hold_memories(path):
+            left_out.append(label)
+        elif member.flag_bits & _ENCRYPTED or member.compress_type not in _COMPRESSIONS:
+            raise InvalidInputError(
+                f"{quoted(label)}: has a password or an unusual compression; unpack the zip and import that"
+            )
+        else:
+            files.append(Source(label, path, member.file_size, partial(archive.open, member), beside))
+            beside[path] = files[-1]
+    if most is not None and (size := sum(file.size for file in files)) > most:
+        raise TooLargeError(
+            f"body: unpacks to {size:,} bytes, over the limit of {most:,}; split the zip, "
+            "use `nearfar import`, or raise NEARFAR_MAX_IMPORT_BYTES"
+        )
+    return files

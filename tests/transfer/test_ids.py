@@ -1,0 +1,109 @@
+"""Files whose ids are already taken: by another file's memories, or by corrections of their own."""
+
+import pytest
+
+from tests.support.harness import OWN_VECTORS, axis
+from tests.support.transfer import counts, export, import_, oldest_first, said, zipped
+
+
+@pytest.fixture
+def running(start_embedded):
+    return start_embedded(**OWN_VECTORS)
+
+
+def numbered(word, count, dated=False):
+    return [said(f"{word} {n}", n if dated else None, id=n) for n in range(1, count + 1)]
+
+
+def correct(running, id_, content="put right"):
+    running.call("PATCH", f"/memories/{id_}", {"content": content, "vector": axis(1)})
+
+
+@pytest.mark.parametrize("dated", [False, True])
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("together", [False, True])
+def test_two_files_that_count_from_one_are_both_stored(start, together, count, dated):
+    running = start(**OWN_VECTORS)
+    files = {f"{word}.jsonl": numbered(word, count, dated) for word in ("tea", "cats")}
+    bodies = [zipped(files)] if together else list(files.values())
+    assert sum(import_(running, body)["added"] for body in bodies) == 2 * count
+    assert sorted(oldest_first(running)) == sorted(row["content"] for rows in files.values() for row in rows)
+    assert running.call("GET", "/memories/1")["content"] == ("cats 1" if together else "tea 1")
+
+    before = export(running)
+    for body in (*files.values(), zipped(files)):
+        for replace in (False, True):
+            assert set(counts(import_(running, body, replace=replace))) == {"unchanged"}
+    assert export(running) == before
+
+
+def test_both_files_may_grow_and_keep_their_corrections(running):
+    import_(running, numbered("tea", 3))
+    assert "got a suffix: '1' is '1~" in import_(running, numbered("cats", 5))["notes"][0]
+    correct(running, "2")
+    correct(running, oldest_first(running, "id")[2], "a cat put right")
+    assert counts(import_(running, numbered("cats", 6))) == {"added": 1, "unchanged": 4, "kept": 1}
+    tea = {"added": 1, "unchanged": 2, "kept": 1, "conflicts": 1}
+    assert counts(import_(running, numbered("tea", 4))) == tea
+    assert not {"tea 2", "cats 1"} & set(oldest_first(running))
+    assert running.call("GET", "/memories/4")["content"] == "tea 4"
+
+
+def test_deletes_since_the_first_file_are_not_taken_for_its_corrections(running):
+    import_(running, numbered("tea", 2))
+    running.call("POST", "/memories/delete", {"ids": running.load([said("passing")] * 5)})
+    assert counts(import_(running, numbered("cats", 2))) == {"added": 2}
+
+
+def test_a_shared_opening_does_not_make_two_files_one(running):
+    import_(running, [said("hello", id=0), *numbered("tea", 4)])
+    assert counts(import_(running, [said("hello", id=0), *numbered("cats", 4)])) == {
+        "added": 4,
+        "unchanged": 1,
+    }
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_file_whose_memories_were_all_corrected_is_not_added_again(running, count):
+    import_(running, numbered("tea", count))
+    for id_ in range(1, count + 1):
+        correct(running, id_)
+    assert counts(import_(running, numbered("tea", count))) == {"kept": count, "conflicts": count}
+    assert set(oldest_first(running)) == {"put right"}
+
+
+def test_replace_takes_an_edit_but_refuses_another_file(running):
+    import_(running, tea := numbered("tea", 3))
+    edited = [*tea[:2], said("green tea", id=3)]
+    assert counts(import_(running, edited)) == {"unchanged": 2, "kept": 1, "conflicts": 1}
+    assert counts(import_(running, edited, replace=True)) == {"unchanged": 2, "replaced": 1}
+    assert "looks like another file" in import_(running, numbered("cats", 3), replace=True, expect=409)
+    assert oldest_first(running) == ["tea 1", "tea 2", "green tea"]
+    assert counts(import_(running, numbered("cats", 3), replace=True, ids="shared")) == {"replaced": 3}
+
+
+def test_links_follow_the_ids_of_their_own_file(running):
+    import_(running, numbered("tea", 2))
+    cats = [said("one cat", id=1), said("two cats", id=2, supersedes=1)]
+    for expected in ({"added": 2}, {"unchanged": 2}):
+        assert counts(import_(running, cats)) == expected
+        assert oldest_first(running) == ["tea 1", "tea 2", "two cats"]
+
+
+def test_an_export_keeps_its_ids_and_says_what_it_could_not_store(running):
+    import_(running, numbered("tea", 2))
+    import_(running, numbered("cats", 2), namespace="other")
+    assert counts(import_(running, export(running, "other"), namespace="default")) == {
+        "kept": 2,
+        "conflicts": 2,
+    }
+
+
+def test_records_that_differ_only_in_metadata_are_not_lost_quietly(running):
+    first, second = ([said("took the pill", 1, patient=number)] for number in (1, 2))
+    import_(running, first)
+    assert counts(import_(running, second)) == {"kept": 1, "conflicts": 1}
+    for expected in ({"added": 1}, {"unchanged": 1}):
+        assert counts(import_(running, second, ids="apart")) == expected
+    both = zipped({"1.jsonl": first, "2.jsonl": second, "copy of 2.jsonl": second})
+    assert counts(import_(running, both, namespace="together")) == {"added": 2, "unchanged": 1}
