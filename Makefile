@@ -59,7 +59,7 @@ bench-replicas: install-dev
 	$(BIN)/python -m benchmarks.replicas --data "$(DATA)" $(ARGS)
 
 install: $(UV)
-	$(SYNC) --no-dev
+	$(SYNC) --no-dev --extra plot
 
 install-dev: $(UV)
 	$(SYNC)

@@ -152,5 +152,5 @@ def test_a_key_cannot_add_a_header():
 
 
 def test_it_imports_nothing_of_the_service():
-    code = "import sys, nearfar_client; print(*{'app', 'numpy', 'orjson', 'fastapi'} & set(sys.modules))"
+    code = "import sys, nearfar_client; print(*{'nearfar', 'numpy', 'orjson', 'fastapi'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

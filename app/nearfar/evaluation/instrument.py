@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
@@ -135,6 +136,8 @@ def _write_up(experiment: Experiment, plan: Plan, stops: list[Stop], out: Path) 
     quoted_plan = "".join(f"    {report.printable(line)}".rstrip() + "\n" for line in plan.text.splitlines())
     whole = [head, *sections, report.controls_section(controls), f"## Plan\n\n{quoted_plan}"]
     (out / REPORT).write_text("\n".join(whole), encoding="utf-8")
-    if pooling:
+    if pooling and find_spec("matplotlib"):
         draw(out / PLOT, pooled, plan, pooling)
+    elif pooling:
+        head += f"\nTo get {PLOT} too, run `pip install matplotlib` in this environment.\n"
     return f"{head}\n{sections[0]}"
