@@ -17,9 +17,9 @@ from benchmarks.data import Corpus, FreshQueries
 from benchmarks.measure import MIB, Latency, family, resident_mib, send_all
 from benchmarks.results import Result
 from benchmarks.wire import Connection, request
-from nearfar.service.sweeper import sweep
 from nearfar.settings import Settings, load_settings
 from nearfar.startup import open_service
+from nearfar.sweep import sweep
 from tests.deployment.proxies import REPLICAS, Nginx
 from tests.support.harness import read_metrics
 from tests.support.servers import Postgres, Server
@@ -75,7 +75,7 @@ def housekeeping(names: Sequence[str], settings: Settings, result: Result) -> No
         scrape = partial(generate_latest, service.metrics.registry)
         empty = microseconds(scrape)
         for name in names:
-            service.keeper.refresh(name)
+            service.cache.refresh(name)
         cells = {"a sweep": microseconds(partial(sweep, service)), "a scrape": microseconds(scrape) - empty}
     result.record("Housekeeping", "CPU µs a namespace", cells)
 

@@ -5,22 +5,23 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from nearfar.background import running
-from nearfar.cache.indexes import Keeper
-from nearfar.cache.lru import Residents
-from nearfar.cache.upkeep import Caretaker
+from nearfar.cache.indexes import IndexCache
+from nearfar.cache.loading import Loader
+from nearfar.cache.lru import LoadedIndexes
+from nearfar.cache.upkeep import Upkeep
 from nearfar.domain.embedded import ModelIdentity
 from nearfar.index.snapshots import Snapshots
-from nearfar.limits.workers import BulkWriters
+from nearfar.limits.workers import Workers
 from nearfar.logs import configure_logging
 from nearfar.metrics import Metrics, w_step
 from nearfar.models.factory import create_embedder
 from nearfar.service.keys import register_admin_key
 from nearfar.service.parts import Service
-from nearfar.service.sweeper import keep_sweeping
 from nearfar.service.vectors import agree_on_model
-from nearfar.service.write.committer import Scribe
+from nearfar.service.write.committer import Committer
 from nearfar.settings import Settings
 from nearfar.store.database import Store
+from nearfar.sweep import keep_sweeping
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def open_store(settings: Settings) -> Iterator[Store]:
 
 @contextmanager
 def open_service(settings: Settings, *, background: bool = True) -> Iterator[Service]:
-    """Without `background`, upkeep happens only in `caretaker.settle()`, and nothing is swept or saved."""
+    """Without `background`, upkeep happens only in `upkeep.settle()`, and nothing is swept or saved."""
     with ExitStack() as closing:
         embedder = create_embedder(settings)
         closing.callback(embedder.close)
@@ -46,38 +47,25 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
         model = agree_on_model(store, embedder, settings)
 
         metrics = Metrics()
-        residents = Residents(settings.memory_budget_mb * 2**20)
-        keeper = Keeper(store, model, residents, Snapshots(settings.data_dir / "snapshots"), metrics)
-        caretaker = Caretaker(keeper, settings, metrics)
-        bulk = BulkWriters(partial(_open_scribe, settings, model))
-        closing.callback(bulk.stop)
-        scribe = Scribe(store, embedder, model)
+        metrics.of(settings.fusion, w_step(settings.w))
+        loaded = LoadedIndexes(settings.memory_budget_mb * 2**20, metrics)
+        snapshots = Snapshots(settings.data_dir / "snapshots")
+        upkeep = Upkeep(store, loaded, snapshots, settings, metrics)
+        cache = IndexCache(store, model, loaded, Loader(snapshots, model.dimension, metrics), upkeep)
+        committer = Committer(store, embedder, model)
+        workers = Workers(committer, partial(_open_committer, settings, model))
+        closing.callback(workers.stop)
         service = Service(
-            settings, settings.ranking(), store, embedder, model, metrics, keeper, caretaker, scribe, bulk
+            settings, settings.ranking(), store, embedder, model, metrics, cache, upkeep, committer, workers
         )
-        _add_gauges(service)
         if background:
-            closing.callback(caretaker.close)
-            closing.enter_context(running("upkeep", caretaker.run))
+            closing.callback(upkeep.close)
+            closing.enter_context(running("upkeep", upkeep.run))
             closing.enter_context(running("sweep", partial(keep_sweeping, service)))
         yield service
 
 
-def _open_scribe(settings: Settings, model: ModelIdentity) -> Scribe:
-    """Runs in a bulk worker."""
+def _open_committer(settings: Settings, model: ModelIdentity) -> Committer:
+    """Runs in a worker process."""
     configure_logging(settings.log_level)
-    return Scribe(Store(settings), create_embedder(settings), model)
-
-
-def _add_gauges(service: Service) -> None:
-    metrics, residents, caretaker = service.metrics, service.keeper.residents, service.caretaker
-    metrics.of(service.ranking.fusion, w_step(service.ranking.w))
-    for name, meaning, read in (
-        ("index_bytes", "Estimated memory of the loaded indexes.", lambda: residents.nbytes),
-        ("index_budget_bytes", "What they may take.", lambda: service.settings.memory_budget_mb * 2**20),
-        ("index_namespaces", "Namespaces that are loaded.", lambda: len(residents.all())),
-        ("index_rows", "Their live rows.", lambda: sum(index.rows.live for index in residents.all())),
-        ("index_pending_rows", "Rows waiting for the far index.", caretaker.pending_rows),
-        ("index_busy_namespaces", "Namespaces with upkeep under way.", caretaker.busy_namespaces),
-    ):
-        metrics.gauge(name, meaning, read)
+    return Committer(Store(settings), create_embedder(settings), model)

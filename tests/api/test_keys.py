@@ -213,6 +213,6 @@ def test_a_stale_index_never_reads_the_namespace_that_took_its_place(start):
     other.call("DELETE", "/namespaces/deleted")
     other.remember("theirs", vector=axis(1), namespace="new")
     # A commit that is yet to be acknowledged puts it one version ahead, which a recall may overlook.
-    with one.service.keeper.writing() as token:
-        one.service.scribe.write("new", [Incoming(Draft(content="theirs", vector=axis(1)))], token)
+    with one.service.cache.committing() as token:
+        one.service.committer.write("new", [Incoming(Draft(content="theirs", vector=axis(1)))], token)
         assert one.recall(vector=axis(1), namespace="deleted")["results"] == []

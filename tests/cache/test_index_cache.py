@@ -9,8 +9,8 @@ import psycopg
 import pytest
 
 from nearfar.domain.memory import Draft
-from nearfar.service.sweeper import COMMITS_KEPT, sweep
 from nearfar.store.revision import Incoming
+from nearfar.sweep import COMMITS_KEPT, sweep
 from tests.support.harness import OWN_VECTORS, Clock, axis, ids, note, vectors
 
 SETTINGS = OWN_VECTORS | {"window": 5, "full_scan_threshold": 0}
@@ -151,8 +151,8 @@ def test_a_retry_is_visible_though_the_first_try_has_not_reached_the_index(start
     running = start(**SETTINGS)
     fill(running)
     service = running.service
-    with service.keeper.writing() as token:
-        service.scribe.write("default", [Incoming(Draft(id="x", content="zebra", vector=axis(1)))], token)
+    with service.cache.committing() as token:
+        service.committer.write("default", [Incoming(Draft(id="x", content="zebra", vector=axis(1)))], token)
         assert running.remember("zebra", id="x", vector=axis(1))["position"] == 0
         assert "x" in [row["id"] for row in everything(running)]
 

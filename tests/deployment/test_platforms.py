@@ -15,7 +15,7 @@ from nearfar.api import server
 from nearfar.commands.main import main
 from nearfar.settings import Settings
 from tests.deployment.test_install import ROOT, UV
-from tests.support.harness import OWN_VECTORS, axis, note
+from tests.support.harness import OWN_VECTORS, axis, note, snapshots_of
 
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 
@@ -63,7 +63,7 @@ def test_a_snapshot_loads_where_text_files_get_crlf(start_embedded, monkeypatch)
     running = start_embedded(**OWN_VECTORS)
     running.load([note("a"), note("b")])
     running.restart()
-    assert running.service.keeper.snapshots.load(head_of(running), len(axis())).rows.live == 2
+    assert snapshots_of(running).load(head_of(running), len(axis())).rows.live == 2
 
 
 def head_of(running):

@@ -6,12 +6,11 @@ import tracemalloc
 import pytest
 
 from nearfar.api.requests import MAX_BATCH_VALUES, read_batch
-from nearfar.domain import allowance
 from nearfar.domain.access import FULL_ACCESS
-from nearfar.domain.fields import MAX_CONTENT, MAX_JSON_BYTES, MAX_LIMIT
-from nearfar.domain.memory import Memory
+from nearfar.domain.fields import MAX_CONTENT, MAX_LIMIT
 from nearfar.domain.recall import RecallRequest
 from nearfar.errors import InvalidInputError, TooLargeError, UnavailableError
+from nearfar.limits.jobs import Job, Quota
 from nearfar.service.recall.answering import recall
 from nearfar.store.reader import Reader
 from tests.support.harness import OWN_VECTORS, axis, ids, note
@@ -27,44 +26,64 @@ def service(start):
     return running
 
 
-def test_the_largest_limit_over_the_longest_memories_is_allowed():
-    longest = Memory(1, "id", "x" * MAX_CONTENT, 0, "x" * MAX_JSON_BYTES, *[None] * 7, False)
-    assert allowance.size_of([longest] * MAX_LIMIT) <= allowance.MAX_ANSWER_CHARACTERS
+@pytest.fixture
+def emoji(start):
+    """Forty turns of 200,000 bytes each, on a server whose answers may have 4 MiB."""
+    running = start(**OWN_VECTORS, max_bytes_in_flight=4 * 2**20)
+    for at in range(40):
+        running.remember(**note(f"m{at}", "🐛" * 50_000, conversation="c"))
+    return running
 
 
-def test_too_many_long_rows_are_refused_before_they_are_loaded(service, monkeypatch):
-    monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 80_000)
-    assert len(service.call("GET", "/memories", limit=80)["memories"]) == 80
-    monkeypatch.delattr(Reader, "rows_and_token")
-    assert "80,000 characters" in service.call("GET", "/memories", limit=81, expect=422)["detail"]
-    service.call("POST", "/recall", {"vector": axis(1), "limit": 81}, expect=422)
+@pytest.fixture
+def loaded(monkeypatch):
+    """The `seq` of each row whose text is loaded."""
+    seqs, load = [], Reader.rows_and_token
+
+    def noting(reader, head, wanted):
+        seqs.extend(wanted)
+        return load(reader, head, wanted)
+
+    monkeypatch.setattr(Reader, "rows_and_token", noting)
+    return seqs
 
 
-def test_a_turn_counts_each_time_that_it_is_a_neighbour(service, monkeypatch):
-    monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 80_000)
-    asked = {"vector": axis(1), "limit": 10, "neighbors": 10}
-    service.call("POST", "/recall", asked, expect=422)
-    assert service.call("POST", "/recall", asked | {"max_tokens": 20_000})["results"]
+def test_an_answer_of_too_many_bytes_is_refused_before_any_row_is_loaded(emoji, loaded):
+    for asked in ({"limit": 500}, {"limit": 3, "neighbors": 10}):
+        refusal = emoji.call("POST", "/recall", {"vector": axis(1), **asked}, expect=422)
+        assert "4,194,304 bytes" in refusal["detail"]
+    emoji.call("POST", "/memories/get", {"ids": [f"m{at}" for at in range(40)]}, expect=422)
+    assert loaded == []
+    assert len(emoji.recall(vector=axis(1), limit=20)["results"]) == 20
 
 
-def test_rows_are_counted_as_bytes_in_flight_before_they_are_loaded(service, monkeypatch):
-    def full(size):
-        raise UnavailableError(f"no room for {size}")
-
-    monkeypatch.delattr(Reader, "rows_and_token")
-    before = allowance.hold_bytes.set(full)
-    try:
-        with pytest.raises(UnavailableError, match="100000"):
-            recall(service.service, RecallRequest(vector=axis(1), limit=100))
-    finally:
-        allowance.hold_bytes.reset(before)
+@pytest.mark.parametrize("more", [{}, {"neighbors": 10}, {"history": True}, {"passages": True}])
+def test_what_max_tokens_leaves_out_is_not_loaded(emoji, loaded, more):
+    emoji.remember(**note("short", degrees=80))
+    assert ids(emoji.recall(vector=axis(1), limit=500, max_tokens=100, **more)) == ["short"]
+    assert len(loaded) == 1
 
 
-def test_a_long_history_is_refused_as_it_is_loaded(service, monkeypatch):
-    service.load([note(f"m{at + 1}", TEXT, supersedes=f"m{at}") for at in range(99)])
-    monkeypatch.setattr(allowance, "MAX_ANSWER_CHARACTERS", 80_000)
-    assert len(service.call("GET", "/memories/m50", history=True)["history"]) == 50
-    service.call("GET", "/memories/m99", history=True, expect=422)
+def test_a_listing_of_long_memories_comes_in_shorter_pages(emoji):
+    assert len(emoji.call("GET", "/memories", limit=500)["memories"]) == 20
+    assert [memory["id"] for memory in emoji.listed(limit=500)] == [f"m{at}" for at in reversed(range(40))]
+
+
+def test_rows_are_counted_as_bytes_in_flight_before_they_are_loaded(service, loaded):
+    room = Quota("bytes", 2**20)
+    Job().hold(room, 2**20 - 100_000)
+    with pytest.raises(UnavailableError, match="bytes in flight"):
+        Job(bytes_=room).run(lambda: recall(service.service, RecallRequest(vector=axis(1), limit=100)))
+    assert loaded == []
+
+
+def test_a_long_history_is_refused_before_it_is_loaded(emoji, loaded):
+    for at in range(39):
+        emoji.call("PATCH", f"/memories/m{at + 1}", {"supersedes": f"m{at}"})
+    emoji.call("GET", "/memories/m39", history=True, expect=422)
+    emoji.call("POST", "/recall", {"vector": axis(1), "history": True}, expect=422)
+    assert loaded == []
+    assert len(emoji.call("GET", "/memories/m10", history=True)["history"]) == 10
 
 
 def test_feedback_does_not_hold_all_of_its_memories_at_once(start_embedded):

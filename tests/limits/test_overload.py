@@ -1,10 +1,8 @@
 """A real server with more to do than it may take on, and with clients that stall."""
 
-import asyncio
 import http.client
 import json
 import socket
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -16,10 +14,8 @@ from hypothesis import strategies as st
 
 from nearfar.api.connection import MAX_HEAD_BYTES, MAX_URL_BYTES
 from nearfar.api.inputs import MAX_VALUES
-from nearfar.api.lanes import Lane
-from nearfar.api.shares import calling_key
 from nearfar.domain.value_count import ValueCount
-from nearfar.errors import TooLargeError, TooManyRequestsError
+from nearfar.errors import TooLargeError
 from tests.support.harness import OWN_VECTORS, axis, read_metrics
 from tests.support.keyed import ADMIN, admin_key_file, bearer
 from tests.support.servers import Server
@@ -214,25 +210,6 @@ def test_values_are_counted_wherever_the_parts_are_cut(strings, step):
     values.add(b"," * (MAX_VALUES - len(strings)))
     with pytest.raises(TooLargeError):
         values.add(b",")
-
-
-def test_one_key_cannot_take_every_thread_of_a_lane():
-    async def crowd():
-        lane, release = Lane("test", threads=4, queue=2), threading.Event()
-        calling_key.set("greedy")
-        slow = [asyncio.create_task(lane.run(release.wait)) for _ in range(5)]
-        await asyncio.sleep(0)
-        try:
-            with pytest.raises(TooManyRequestsError):
-                await lane.run(release.wait)
-            calling_key.set("another")
-            assert await asyncio.wait_for(lane.run(lambda: "answered"), 30) == "answered"
-        finally:
-            release.set()
-        assert await asyncio.gather(*slow) == [True] * 5
-        lane.close()
-
-    asyncio.run(crowd())
 
 
 def test_connections_and_heads_are_bounded(server, client, sockets):

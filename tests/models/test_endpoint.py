@@ -8,10 +8,10 @@ from email.utils import formatdate
 import numpy as np
 import pytest
 
+from nearfar.domain.embedded import same_model
 from nearfar.errors import ConfigurationError, EmbedderUnavailableError
-from nearfar.models.base import same_model
+from nearfar.limits.jobs import patiently
 from nearfar.models.factory import create_embedder
-from nearfar.models.patience import patiently
 from nearfar.settings import Settings
 from tests.support.embedding_endpoint import bag_of_words, running_endpoint
 

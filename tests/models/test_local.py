@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
+from nearfar.domain.embedded import same_model
 from nearfar.errors import ConfigurationError, EmbedderUnavailableError, InvalidInputError
 from nearfar.models import floor
-from nearfar.models.base import same_model
 from nearfar.models.factory import create_embedder
 from nearfar.models.model_files import DEFAULT_DIGEST, DEFAULT_MODEL, locate
 from nearfar.settings import Settings

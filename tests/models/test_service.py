@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nearfar.errors import ConfigurationError
-from nearfar.limits.workers import BULK_BYTES
+from nearfar.limits.workers import WORTH_A_WORKER
 from nearfar.models.floor import STATEMENTS
 from tests.support.embedding_endpoint import running_endpoint
 from tests.support.harness import OWN_VECTORS, axis, ids
@@ -81,7 +81,7 @@ def importing(running, padding=0):
     return running.http.post("/import", content="\n".join(rows))
 
 
-@pytest.mark.parametrize("padding", [0, BULK_BYTES // 2])
+@pytest.mark.parametrize("padding", [0, WORTH_A_WORKER // 2])
 def test_an_import_waits_longer_than_a_write_would(start_embedded, endpoint, padding):
     running = start_embedded(
         embedding_url=endpoint.url, embedding_model="words", embedding_timeout_seconds=0.9
@@ -90,7 +90,7 @@ def test_an_import_waits_longer_than_a_write_would(start_embedded, endpoint, pad
     assert importing(running, padding).json()["added"] == 3
 
 
-@pytest.mark.parametrize("padding", [0, BULK_BYTES // 2])
+@pytest.mark.parametrize("padding", [0, WORTH_A_WORKER // 2])
 def test_a_waiting_import_ends_when_the_service_stops(start_embedded, endpoint, padding):
     running = start_embedded(embedding_url=endpoint.url, embedding_model="words")
     asked = threading.Event()

@@ -10,7 +10,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from nearfar.service.sweeper import sweep
+from nearfar.sweep import sweep
 from tests.support.brute_force import Namespace, Recall, RefusedError, selects
 from tests.support.harness import OWN_VECTORS, Clock, at_angle, ids, ranked
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from nearfar.index.snapshots import Snapshots
-from nearfar.service.sweeper import sweep
 from nearfar.store.tables import metadata
-from tests.support.harness import OWN_VECTORS, Clock, axis, note, vectors
+from nearfar.sweep import sweep
+from tests.support.harness import OWN_VECTORS, Clock, axis, note, snapshots_of, vectors
 
 SETTINGS = OWN_VECTORS | {"window": 5, "full_scan_threshold": 0}
 SECRET = "hunter2"
@@ -101,7 +101,7 @@ def test_a_replica_that_is_never_asked_again_erases_its_snapshot_too(
     if index == "loaded":
         idle.recall(vector=axis(1))
     # Its own folder, as on another machine.
-    monkeypatch.setattr(busy.service.keeper, "snapshots", Snapshots(tmp_path / "elsewhere"))
+    monkeypatch.setattr(snapshots_of(busy), "_root", tmp_path / "elsewhere")
     if way == "by a new vector":
         busy.load([note("latest", SECRET, supersedes="first")])
     else:
@@ -168,4 +168,4 @@ def test_a_filter_keeps_no_value_of_a_superseded_memory(start):
         [note("old", metadata={"pin": SECRET}), note("new", supersedes="old", metadata={"pin": "1"})]
     )
     assert service.call("POST", "/memories/delete", {"filter": {"pin": SECRET}}) == {"deleted": 1}
-    assert service.service.keeper.residents.peek("default").columns.by_path["pin"]._strings == ["1"]
+    assert service.service.cache._loaded.peek("default").columns.by_path["pin"]._strings == ["1"]

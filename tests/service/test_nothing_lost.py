@@ -8,12 +8,12 @@ import pytest
 from nearfar.background import running as in_background
 from nearfar.domain.memory import Draft
 from nearfar.errors import StoreUnavailableError
-from nearfar.service.sweeper import sweep
 from nearfar.service.write import restate as restating
 from nearfar.settings import Settings
 from nearfar.startup import open_store
 from nearfar.store.revision import Incoming
-from tests.support.harness import OWN_VECTORS, Clock, axis, ids, note
+from nearfar.sweep import sweep
+from tests.support.harness import OWN_VECTORS, Clock, axis, ids, note, snapshots_of
 from tests.support.transfer import export, import_, said
 
 HOUR, DAY = 3600, 86_400
@@ -191,8 +191,8 @@ def test_two_calls_that_store_one_new_text_keep_its_pin(start, monkeypatch, firs
 def test_a_retry_that_another_replica_acknowledged_is_visible_before_the_first_try_is_published(start):
     slow, other = start(**OWN_VECTORS), start(**OWN_VECTORS)
     slow.load([note("a")])
-    with slow.service.keeper.writing() as token:
-        slow.service.scribe.write("default", [Incoming(Draft(**note("x")))], token)
+    with slow.service.cache.committing() as token:
+        slow.service.committer.write("default", [Incoming(Draft(**note("x")))], token)
         other.load([note("x")])
         assert ids(slow.recall(vector=axis(1))) == ["x", "a"]
 
@@ -201,7 +201,7 @@ def test_upkeep_goes_on_after_a_snapshot_runs_out_of_memory(start_embedded, monk
     monkeypatch.setattr("nearfar.cache.upkeep.SNAPSHOT_FROM_ROWS", 1)
     monkeypatch.setattr("nearfar.cache.upkeep._LULL_SECONDS", 0)
     running = start_embedded(**OWN_VECTORS, background=True)
-    snapshots, tried = running.service.keeper.snapshots, threading.Event()
+    snapshots, tried = snapshots_of(running), threading.Event()
 
     def failing_once(index):
         del snapshots.save
@@ -235,14 +235,14 @@ def test_one_namespace_that_fails_does_not_stop_the_sweep(start, clock, monkeypa
     for name in ("a", "b"):
         running.load([note("m", expires_at=clock.seconds + 1)], namespace=name)
     clock.seconds += 1
-    publish, failures = running.service.keeper.publish, [MemoryError()]
+    publish, failures = running.service.cache.publish, [MemoryError()]
 
     def failing_once(change):
         if failures:
             raise failures.pop()
         publish(change)
 
-    monkeypatch.setattr(running.service.keeper, "publish", failing_once)
+    monkeypatch.setattr(running.service.cache, "publish", failing_once)
     sweep(running.service)
     with running.service.store.read() as reader:
         assert reader.namespaces_with_expired_rows(clock.seconds * 10**6) == []

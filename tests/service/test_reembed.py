@@ -19,7 +19,7 @@ from nearfar.startup import open_store
 from nearfar.store import staging
 from nearfar.store.tables import memories, staged_vectors
 from tests.support.embedding_endpoint import bag_of_words, running_endpoint
-from tests.support.harness import OWN_VECTORS, ids
+from tests.support.harness import OWN_VECTORS, ids, snapshots_of
 
 
 class StoppedError(Exception):
@@ -106,7 +106,7 @@ def test_a_snapshot_of_the_old_vectors_is_not_used_even_for_another_dimension(ol
     old.load(notes(1100))
     old.settle()
     old.restart()
-    assert old.service.keeper.snapshots.exists("default")
+    assert snapshots_of(old).exists("default")
     change(model("new") | {"embedding_dimension": 24})
     old.restart(**model("new"), embedding_dimension=24)
     assert ids(old.recall("", vector=bag_of_words("note5", "new", 24).tolist()))[0] == "m5"

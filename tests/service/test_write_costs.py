@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from nearfar.service.write import committer as scribe
+from nearfar.service.write import committer as committer
 from nearfar.service.write import forget
 from nearfar.store import timeline
 from nearfar.store.reader import Reader
@@ -99,7 +99,7 @@ def test_the_start_of_a_long_chain_is_reached_without_walking_it(service, monkey
 
 
 def test_a_retry_embeds_only_what_the_model_has_not_embedded_yet(start, monkeypatch):
-    service, embedded, embed = start(), [], scribe.embedded_passages
+    service, embedded, embed = start(), [], committer.embedded_passages
     batch = [{"id": id_, "content": f"{id_} boats. " * 100} for id_ in ("same", "changed", "own vector")]
     service.load([*batch[:2], batch[2] | {"vector": [1] * 384}])
     batch[1]["content"] = "ships"
@@ -108,6 +108,6 @@ def test_a_retry_embeds_only_what_the_model_has_not_embedded_yet(start, monkeypa
         embedded.extend(texts)
         return embed(embedder, model, texts)
 
-    monkeypatch.setattr(scribe, "embedded_passages", counted)
+    monkeypatch.setattr(committer, "embedded_passages", counted)
     service.load(batch)
     assert embedded == [memory["content"] for memory in batch[1:]]

@@ -56,13 +56,13 @@ class Running:
 
     def restart(self, **settings):
         """Saves snapshots first, as a clean stop does."""
-        self.service.caretaker.close()
+        self.service.upkeep.close()
         self.stop()
         self.settings |= settings
         self._start()
 
     def settle(self):
-        self.service.caretaker.settle()
+        self.service.upkeep.settle()
 
     def call(self, method, path, body=None, *, expect=(200, 201, 204), headers=None, **query):
         response = self.http.request(method, path, json=body, params=query or None, headers=headers)
@@ -88,6 +88,10 @@ class Running:
 
     def metrics(self):
         return read_metrics(self.http.get("/metrics").text)
+
+
+def snapshots_of(running):
+    return running.service.upkeep._snapshots
 
 
 def at_angle(degrees):

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from nearfar.api.routes.transfer import MOST_TRANSFERS
-from nearfar.service.sweeper import sweep
+from nearfar.sweep import sweep
 from nearfar.transfer.scratch import clear_abandoned, scratch_folder
 from tests.support.harness import OWN_VECTORS, axis
 from tests.support.servers import Server

@@ -7,8 +7,8 @@ import pytest
 
 from nearfar.domain import moments
 from nearfar.errors import EmbedderUnavailableError
-from nearfar.service.sweeper import sweep
-from nearfar.service.write.committer import Scribe
+from nearfar.service.write.committer import Committer
+from nearfar.sweep import sweep
 from nearfar.transfer import importing, staged
 from nearfar.transfer.exporting import export as export_store
 from tests.support.harness import OWN_VECTORS, axis, vectors
@@ -83,14 +83,14 @@ def test_a_deleted_memory_comes_back_in_its_place_and_the_report_says_so(source,
 
 
 def test_a_write_that_lands_during_an_import_is_not_overwritten(start_embedded, monkeypatch):
-    running, write = start_embedded(**OWN_VECTORS), Scribe.write
+    running, write = start_embedded(**OWN_VECTORS), Committer.write
 
     def race(*arguments, **options):
-        monkeypatch.setattr(Scribe, "write", write)
+        monkeypatch.setattr(Committer, "write", write)
         running.remember("newer", id="a", vector=axis(1))
         return write(*arguments, **options)
 
-    monkeypatch.setattr(Scribe, "write", race)
+    monkeypatch.setattr(Committer, "write", race)
     assert counts(import_(running, [said("older", id="a")])) == {"kept": 1, "conflicts": 1}
     assert oldest_first(running) == ["newer"]
 

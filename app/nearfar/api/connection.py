@@ -36,6 +36,9 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        # Listening for this in each request would cost every recall a task.
+        if self.cycle is not None and (job := self.cycle.scope.get("job")):
+            job.abandon()  # type: ignore[attr-defined]
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -64,6 +67,12 @@ class Connection(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._bytes_outside_bodies = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        # uvicorn stops reading after a large body, and so would not notice its sender hanging up.
+        if not self.pipeline:
+            self.flow.resume_reading()
 
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting a request that `data_received` is about to read again."""

@@ -5,8 +5,9 @@ from typing import TypeVar
 
 from fastapi import Request
 
-from nearfar.api.lanes import Lanes
 from nearfar.domain.access import Access
+from nearfar.limits.jobs import Job
+from nearfar.limits.scheduler import Scheduler, Work
 from nearfar.service.parts import Service
 
 T = TypeVar("T")
@@ -17,9 +18,9 @@ def service_of(request: Request) -> Service:
     return service
 
 
-def lanes_of(request: Request) -> Lanes:
-    lanes: Lanes = request.app.state.lanes
-    return lanes
+def scheduler_of(request: Request) -> Scheduler:
+    scheduler: Scheduler = request.app.state.scheduler
+    return scheduler
 
 
 def access_of(request: Request) -> Access:
@@ -27,11 +28,18 @@ def access_of(request: Request) -> Access:
     return access
 
 
-async def reading(request: Request, namespace: str, work: Callable[[Service], T]) -> T:
+async def in_thread(request: Request, kind: Work, work: Callable[[Service], T], namespace: str = "") -> T:
+    job = request.scope.get("job") or Job()
+    return await scheduler_of(request).run(job, kind, namespace, lambda: work(service_of(request)))
+
+
+async def reading(
+    request: Request, namespace: str, work: Callable[[Service], T], *, filtered: bool = False
+) -> T:
     access_of(request).require(namespace)
-    return await lanes_of(request).reads.run(lambda: work(service_of(request)))
+    return await in_thread(request, "filtered read" if filtered else "read", work, namespace)
 
 
-async def writing(request: Request, namespace: str, work: Callable[[Service], T]) -> T:
+async def writing(request: Request, namespace: str, work: Callable[[Service], T], *, long: bool = False) -> T:
     access_of(request).require(namespace, write=True)
-    return await lanes_of(request).writes.run(lambda: work(service_of(request)))
+    return await in_thread(request, "long write" if long else "write", work, namespace)

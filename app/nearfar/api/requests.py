@@ -2,11 +2,12 @@
 
 from typing import Annotated, Self
 
+import msgspec
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
 from nearfar.domain.access import Access
 from nearfar.domain.fields import DEFAULT_NAMESPACE, MAX_BATCH, MAX_LIMIT, Ids, Label, Limit, Name
-from nearfar.domain.memory import Draft, Input
+from nearfar.domain.memory import Draft, InNamespace, Input
 from nearfar.domain.namespace import NamespaceSettings
 from nearfar.domain.parsing import parse
 from nearfar.domain.selection import Filter, Selection, parse_filter_text
@@ -17,10 +18,6 @@ from nearfar.store.revision import Incoming
 MAX_BATCH_VALUES = 2**22
 _FAR_TOO_MANY_FIELDS = 100
 Cursor = Annotated[str, Field(max_length=4096, description="The last page's `next_cursor`.")]
-
-
-class InNamespace(Input):
-    namespace: Name = DEFAULT_NAMESPACE
 
 
 class NewMemory(Draft, InNamespace):
@@ -40,6 +37,18 @@ class NewMemories(InNamespace):
                 if isinstance(fields, dict) and len(fields) > _FAR_TOO_MANY_FIELDS:
                     raise ValueError(f"an object has {len(fields):,} fields; put your own under metadata")
         return body
+
+
+class _Addressed(msgspec.Struct):
+    namespace: str = DEFAULT_NAMESPACE
+
+
+def batch_namespace(body: bytes) -> str:
+    """Only for its place in the queue. It skips over the rest, which `read_batch` checks."""
+    try:
+        return msgspec.json.decode(body, type=_Addressed).namespace
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return ""
 
 
 def read_batch(body: bytes, access: Access) -> tuple[str, list[Incoming]]:

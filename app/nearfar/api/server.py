@@ -15,9 +15,9 @@ from nearfar.api.application import create_app
 from nearfar.api.connection import Connection
 from nearfar.api.middleware.guard import is_loopback
 from nearfar.errors import ConfigurationError
+from nearfar.limits.machine import share_one_heap
 from nearfar.limits.workers import STOP_SIGNAL
 from nearfar.logs import configure_logging
-from nearfar.service.allocator import share_one_heap
 from nearfar.service.keys import has_live_key
 from nearfar.service.parts import Service
 from nearfar.settings import Settings

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from nearfar.domain import moments
 from nearfar.domain.namespace import Head
-from nearfar.index.delta import Change, Delta, prepare
+from nearfar.index.delta import Change, Delta, prepare, prepare_edits
 from nearfar.index.namespace import NamespaceIndex
 from nearfar.index.snapshots import Snapshots, UnusableSnapshotError
 from nearfar.index.upkeep import merge_postings
+from nearfar.limits.jobs import give_way
 from nearfar.metrics import Metrics
 from nearfar.store.reader import Reader
 
@@ -36,7 +37,7 @@ class Loader:
         for page in reader.pages_of(head, touched):
             live = [row for row in page if row.superseded_by is None and not row.expired(now)]
             removed.difference_update(row.seq for row in live)
-            edited.append(prepare(sorted(live, key=lambda row: row.seq)))
+            edited.append(prepare_edits(sorted(live, key=lambda row: row.seq)))
         appended = [prepare(page) for page in reader.pages(head, index.head.last_seq)]
         self.metrics.index_events["catch_up"].inc()
         return index.apply(Change(index.head, head, list(removed), edited, appended))
@@ -63,6 +64,7 @@ class Loader:
     def _build(self, reader: Reader, head: Head) -> NamespaceIndex:
         index = NamespaceIndex(head, self.dimension)
         for page in reader.pages(head):
+            give_way()
             index.apply(Change(head, head, appended=[prepare(page)]))
             merge_postings(index)
         self.metrics.index_events["build"].inc()

@@ -5,16 +5,21 @@ from collections import OrderedDict
 from contextlib import suppress
 
 from nearfar.index.namespace import NamespaceIndex
+from nearfar.metrics import Metrics
 
 
-class Residents:
-    def __init__(self, budget_bytes: int) -> None:
+class LoadedIndexes:
+    def __init__(self, budget_bytes: int, metrics: Metrics) -> None:
         self._budget = budget_bytes
         self._lock = threading.Lock()
         # Least recently used first.
         self._indexes: OrderedDict[str, NamespaceIndex] = OrderedDict()
         self._sizes: dict[str, int] = {}
-        self.nbytes = 0
+        self._nbytes = 0
+        metrics.gauge("index_bytes", "Estimated memory of the loaded indexes.", lambda: self._nbytes)
+        metrics.gauge("index_budget_bytes", "What they may take.", lambda: budget_bytes)
+        metrics.gauge("index_namespaces", "Namespaces that are loaded.", lambda: len(self._indexes))
+        metrics.gauge("index_rows", "Their live rows.", lambda: sum(index.rows.live for index in self.all()))
 
     def peek(self, name: str) -> NamespaceIndex | None:
         return self._indexes.get(name)
@@ -42,9 +47,9 @@ class Residents:
         with self._lock:
             if self._indexes.get(name) is not index:
                 return
-            self.nbytes += size - self._sizes.get(name, 0)
+            self._nbytes += size - self._sizes.get(name, 0)
             self._sizes[name] = size
-            while self.nbytes > self._budget and len(self._indexes) > 1:
+            while self._nbytes > self._budget and len(self._indexes) > 1:
                 self._drop(next(other for other in self._indexes if other != name))
 
     def drop(self, name: str) -> None:
@@ -53,4 +58,4 @@ class Residents:
 
     def _drop(self, name: str) -> None:
         self._indexes.pop(name, None)
-        self.nbytes -= self._sizes.pop(name, 0)
+        self._nbytes -= self._sizes.pop(name, 0)

@@ -4,15 +4,18 @@ import logging
 import threading
 import time
 from collections.abc import Generator
+from dataclasses import replace
 
-from nearfar.cache.indexes import Keeper
+from nearfar.cache.lru import LoadedIndexes
+from nearfar.domain.namespace import Head
 from nearfar.index import upkeep
 from nearfar.index.namespace import NamespaceIndex
+from nearfar.index.snapshots import Manifest, Snapshots
 from nearfar.index.upkeep import Pace, Policy
-from nearfar.limits.machine import CORES
+from nearfar.limits.machine import CORES, return_free_memory
 from nearfar.metrics import Metrics
-from nearfar.service.allocator import return_free_memory
 from nearfar.settings import Settings
+from nearfar.store.database import Store
 
 log = logging.getLogger("nearfar.upkeep")
 
@@ -29,19 +32,42 @@ _BESIDE_WRITES = Pace(threads=max(1, _CORES // 2), slice_nodes=32 * _CORES)
 _BESIDE_RECALLS = Pace(threads=1, slice_nodes=4)
 
 
-class Caretaker:
-    def __init__(self, keeper: Keeper, settings: Settings, metrics: Metrics) -> None:
-        self._keeper, self._settings, self._metrics = keeper, settings, metrics
+class Upkeep:
+    def __init__(
+        self, store: Store, loaded: LoadedIndexes, snapshots: Snapshots, settings: Settings, metrics: Metrics
+    ) -> None:
+        self._store, self._loaded, self._snapshots = store, loaded, snapshots
+        self._settings, self._metrics = settings, metrics
+        # Namespaces that may need upkeep.
+        self._changed: set[str] = set()
+        # By the monotonic clock; the upkeep leaves room for whichever is going on.
+        self._last_recall = self._last_write = 0.0
         # Held for each step, so that `settle` can take over from the thread.
         self._working = threading.Lock()
-        self._jobs: dict[str, tuple[NamespaceIndex, Generator[None]]] = {}
+        self._tasks: dict[str, tuple[NamespaceIndex, Generator[None]]] = {}
         # By namespace: when a snapshot first became due, and when it last changed.
         self._unsaved: dict[str, tuple[float, float]] = {}
+        # Only a namespace with upkeep to come has pending rows, so the idle ones cost a scrape nothing.
+        pending, busy = self.pending, self._busy
+        metrics.gauge(
+            "index_pending_rows", "Rows waiting for the far index.", lambda: sum(map(pending, busy()))
+        )
+        metrics.gauge("index_busy_namespaces", "Namespaces with upkeep under way.", lambda: len(busy()))
+
+    def note_change(self, index: NamespaceIndex) -> None:
+        self._loaded.weigh(index)
+        self._changed.add(index.head.name)
+
+    def note_recall(self) -> None:
+        self._last_recall = time.monotonic()
+
+    def note_write(self) -> None:
+        self._last_write = time.monotonic()
 
     def run(self, stopping: threading.Event) -> None:
         busy, last_busy = False, None
         while not stopping.wait(0 if busy else _TICK_SECONDS):
-            if busy or self._keeper.changed or self._unsaved:
+            if busy or self._changed or self._unsaved:
                 last_busy = time.monotonic()
             elif last_busy is not None and time.monotonic() - last_busy > _LULL_SECONDS:
                 last_busy = None
@@ -53,9 +79,9 @@ class Caretaker:
     def close(self) -> None:
         """Saves what has changed, so that the next start is quick."""
         with self._working:
-            for _, job in self._jobs.values():
-                job.close()
-            for index in self._keeper.residents.all():
+            for _, task in self._tasks.values():
+                task.close()
+            for index in self._loaded.all():
                 # A small one has no snapshot, unless it has shrunk.
                 if index.unsaved and (index.rows.live >= SNAPSHOT_FROM_ROWS or index.stale_since):
                     self._save(index)
@@ -65,58 +91,83 @@ class Caretaker:
         while self._step():
             pass
 
-    def busy_namespaces(self) -> int:
-        return len(self._busy())
+    def pending(self, name: str) -> int:
+        """Rows that wait for the graph; none while the namespace is not loaded."""
+        if (index := self._loaded.peek(name)) is None:
+            return 0
+        with index.lock.reading():
+            return upkeep.pending(index, self._policy(index))
 
-    def pending_rows(self) -> int:
-        """Only a namespace with upkeep to come has any, so the idle ones cost nothing."""
-        return sum(map(self.pending, filter(None, map(self._keeper.residents.peek, self._busy()))))
+    def erase_if_due(self, name: str) -> None:
+        if (index := self._loaded.peek(name)) and upkeep.erasure_due(index, self._policy(index)):
+            self._changed.add(name)
 
-    def policy(self, index: NamespaceIndex) -> Policy:
+    def sweep_snapshots(self) -> None:
+        """Another replica may have deleted what a snapshot here still holds."""
+        for manifest in self._snapshots.manifests():
+            name = manifest.namespace
+            with self._store.read() as reader:
+                head = reader.head(name)
+            # A deleted namespace's name may have been used again.
+            is_gone = head is None or head.id != manifest.commit["id"]
+            if is_gone or (head and self._loaded.peek(name) is None and self._holds_erased(manifest, head)):
+                self._snapshots.remove(name)
+
+    def _holds_erased(self, manifest: Manifest, head: Head) -> bool:
+        if (
+            time.time() - (manifest.stale_since or manifest.saved_at)
+            <= self._settings.erase_within_seconds / 2
+        ):
+            return False
+        if manifest.stale_since is not None or head.last_edit > manifest.commit["version"]:
+            return True
+        if head.token == manifest.commit["token"]:
+            return False
+        # Only rows were added since, unless the history is another: a restored backup reuses every number.
+        with self._store.snapshot() as reader:
+            return reader.touched_between(replace(head, **manifest.commit), head) != []  # type: ignore[arg-type]
+
+    def _policy(self, index: NamespaceIndex) -> Policy:
         settings = self._settings
         window = index.head.settings.window or settings.window
         return Policy(window, settings.full_scan_threshold, settings.erase_within_seconds, self._pace)
 
-    def pending(self, index: NamespaceIndex) -> int:
-        with index.lock.reading():
-            return upkeep.pending(index, self.policy(index))
-
     def _busy(self) -> set[str]:
-        return self._keeper.changed | set(self._jobs)
+        return self._changed | set(self._tasks)
 
     def _pace(self) -> Pace:
         now = time.monotonic()
-        if now - self._keeper.last_search < 1:
+        if now - self._last_recall < 1:
             return _BESIDE_RECALLS
-        return _BESIDE_WRITES if now - self._keeper.last_write < 1 else _ALONE
+        return _BESIDE_WRITES if now - self._last_write < 1 else _ALONE
 
     def _step(self) -> bool:
         """One step for each namespace that has work; whether any is left."""
         with self._working:
-            for name in self._keeper.changed - self._jobs.keys():
-                self._keeper.changed.discard(name)
-                if (index := self._keeper.residents.peek(name)) is not None:
-                    self._jobs[name] = (index, self._tend(index))
-            for name, (index, job) in list(self._jobs.items()):
+            for name in self._changed - self._tasks.keys():
+                self._changed.discard(name)
+                if (index := self._loaded.peek(name)) is not None:
+                    self._tasks[name] = (index, self._tend(index))
+            for name, (index, task) in list(self._tasks.items()):
                 try:
-                    if self._keeper.residents.peek(name) is not index or next(job, False) is False:
-                        del self._jobs[name]
+                    if self._loaded.peek(name) is not index or next(task, False) is False:
+                        del self._tasks[name]
                 except Exception:
                     log.exception(
                         "the upkeep of namespace #%d failed; its index will be loaded again", index.head.id
                     )
-                    self._keeper.residents.drop(name)
-                    del self._jobs[name]
-            return bool(self._jobs)
+                    self._loaded.drop(name)
+                    del self._tasks[name]
+            return bool(self._tasks)
 
     def _tend(self, index: NamespaceIndex) -> Generator[None]:
-        for event in upkeep.steps(index, lambda: self.policy(index)):
+        for event in upkeep.steps(index, lambda: self._policy(index)):
             if event is not None:
                 self._metrics.index_events[event].inc()
             # What was just erased from memory must leave the disk too, even if nothing can take its place.
             if event == "erasure" and not self._save(index):
-                self._keeper.snapshots.remove(index.head.name)
-            self._keeper.residents.weigh(index)
+                self._snapshots.remove(index.head.name)
+            self._loaded.weigh(index)
             yield None
         name, now = index.head.name, time.monotonic()
         if index.unsaved >= max(SNAPSHOT_FROM_ROWS, _SNAPSHOT_SHARE * index.rows.count):
@@ -125,19 +176,19 @@ class Caretaker:
     def _save_after_a_lull(self) -> None:
         now = time.monotonic()
         for name, (due, changed) in list(self._unsaved.items()):
-            if name not in self._jobs and (
+            if name not in self._tasks and (
                 now - changed > _LULL_SECONDS or now - due > _LONGEST_WAIT_FOR_A_LULL
             ):
                 del self._unsaved[name]
-                if (index := self._keeper.residents.peek(name)) is not None:
+                if (index := self._loaded.peek(name)) is not None:
                     self._save(index)
 
     def _save(self, index: NamespaceIndex) -> bool:
         if index.rows.live < SNAPSHOT_FROM_ROWS:
-            self._keeper.snapshots.remove(index.head.name)
+            self._snapshots.remove(index.head.name)
             return False
         try:
-            saved = self._keeper.snapshots.save(index)
+            saved = self._snapshots.save(index)
         except Exception as error:
             log.warning("could not save a snapshot of namespace #%d: %r", index.head.id, error)
             self._metrics.index_events["snapshot_failure"].inc()

@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     from pydantic import ValidationError
 
     from nearfar.domain.faults import describe, quoted
-    from nearfar.models.patience import patiently
+    from nearfar.limits.jobs import patiently
     from nearfar.progress import progress_callback
     from nearfar.settings import load_settings
     from nearfar.startup import open_service

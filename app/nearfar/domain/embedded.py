@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nearfar.errors import ConfigurationError
+
 Vector = NDArray[np.float32]
 
 
@@ -16,6 +18,18 @@ class ModelIdentity:
     dimension: int
     # The cosine that this model gives unrelated texts; ranking rescales it to 0.
     floor: float = 0.0
+
+    def require(self, stored: str) -> None:
+        if not same_model(stored, self.name):
+            raise ConfigurationError(
+                f"the database has been re-embedded with {stored}, but this server runs {self.name}; "
+                "restart it with the new model's settings"
+            )
+
+
+def same_model(name: str, other: str) -> bool:
+    """A local model is named `label #fingerprint`. The label only follows its folder's name."""
+    return name.rpartition(" #")[2] == other.rpartition(" #")[2]
 
 
 @dataclass(frozen=True, slots=True)

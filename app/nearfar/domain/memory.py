@@ -6,13 +6,20 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from nearfar.domain.embedded import Embedded
-from nearfar.domain.fields import Content, Kind, Label, Metadata, Moment, Name, VectorField
+from nearfar.domain.fields import DEFAULT_NAMESPACE, Content, Kind, Label, Metadata, Moment, Name, VectorField
+
+# What a memory takes in an answer besides its content and metadata, roughly.
+OTHER_FIELDS_BYTES = 300
 
 
 class Input(BaseModel):
     """Something that a caller sends. Nothing in it is ignored or coerced."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class InNamespace(Input):
+    namespace: Name = DEFAULT_NAMESPACE
 
 
 class _Attributes(Input):

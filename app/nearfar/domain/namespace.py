@@ -1,10 +1,12 @@
 """A namespace: its own settings, and the head of its history."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import ConfigDict, Field
 
 from nearfar.domain.fields import ZoneName
+from nearfar.domain.memory import Memory
 from nearfar.domain.ranking import RankingOverrides
 
 
@@ -39,3 +41,15 @@ class Head:
     # The embedding model whose vectors its rows hold.
     model: str
     settings: NamespaceSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """What one transaction did. If that was nothing, `head` is `parent`."""
+
+    parent: Head
+    head: Head
+    # The `seq` of each row that it edited or removed.
+    touched: Sequence[int] = ()
+    # The rows that it edited or added, in sequence.
+    written: Sequence[Memory] = ()

@@ -88,7 +88,7 @@ def run_scenes(experiment: Experiment) -> None:
             namespace = f"scene-{data.scenes[scene].start}"
             for batch in batches(data.scenes[scene]):
                 write_rows(service, namespace, data, vectors, batch)
-            service.caretaker.settle()
+            service.upkeep.settle()
             for number in numbers:
                 query = data.queries[number]
                 ask = Asker(service, namespace, query, vectors.queries[number], query.as_of)

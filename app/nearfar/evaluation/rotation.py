@@ -68,7 +68,7 @@ class Ring:
                 forget_ids(self._service, NAMESPACE, again)
             write_rows(self._service, NAMESPACE, self._data, self._vectors, batch, self._clock)
         self.written = writes.stop
-        self._service.caretaker.settle()
+        self._service.upkeep.settle()
 
     def turn_to(self, shift: int) -> None:
         self.write(range(self.written, len(self._data.rows) + shift))

@@ -13,7 +13,7 @@ from nearfar.domain.faults import quoted
 from nearfar.errors import InvalidInputError
 from nearfar.evaluation.dataset import Dataset
 from nearfar.evaluation.files import fault
-from nearfar.models.patience import patiently
+from nearfar.limits.jobs import patiently
 from nearfar.progress import progress
 from nearfar.service.parts import Service
 from nearfar.service.vectors import embedded_passages

@@ -34,4 +34,4 @@ def write_rows(
             # Two scenes may both have a "session 1".
             changes["conversation"] = f"{data.scenes[row.scene].start}:{row.draft.conversation}"
         batch.append(Incoming(row.draft.model_copy(update=changes), vectors.rows[number]))
-    remember_read(service, lambda: (namespace, batch), bulk=False)
+    remember_read(service, lambda: (namespace, batch), large=False)

@@ -5,7 +5,7 @@ import math
 import operator
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
@@ -227,7 +227,7 @@ class Columns:
             holders = slots[places]
             column.put(slots, holders[holders >= 0], codes[holders >= 0], count)
 
-    def add(self, fresh: "Columns", needed: set[str]) -> None:
+    def add(self, fresh: "Columns", needed: Set[str]) -> None:
         in_use = {path: column for path, column in self.by_path.items() if path in needed}
         self._keep(self._latest() | in_use | fresh.by_path)
 

@@ -1,19 +1,24 @@
 """Rows made ready for the index. This is the costly half of indexing; it needs no lock and no index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
-from nearfar.domain.memory import Memory
-from nearfar.domain.namespace import Head
+from nearfar.domain.memory import OTHER_FIELDS_BYTES, Memory
+from nearfar.domain.namespace import Commit, Head
+from nearfar.index.arrays import running_total
 from nearfar.index.postings import Postings, invert
 from nearfar.index.rows import NEVER, label_hash
 from nearfar.index.vectors import Halves, to_unit
 from nearfar.text.analysis import terms_of_each
 from nearfar.text.traits import traits_of_each
+
+# By text: its terms and its traits.
+Analysed = dict[str, tuple[NDArray[np.uint64], int]]
 
 
 @dataclass(slots=True)
@@ -24,27 +29,48 @@ class Delta:
     metadata: list[str]
     vectors: Halves
     chunk_counts: NDArray[np.int64]
-    postings: Postings
+    # None for rows whose content has not changed.
+    postings: Postings | None = None
 
 
-def prepare(rows: Sequence[Memory]) -> Delta | None:
+def analyse(texts: Iterable[str]) -> Analysed:
+    distinct = list(dict.fromkeys(texts))
+    if not distinct:
+        return {}
+    terms, lengths = terms_of_each(distinct)
+    bounds, traits = running_total(lengths).tolist(), traits_of_each(distinct).tolist()
+    return {text: (terms[bounds[at] : bounds[at + 1]], traits[at]) for at, text in enumerate(distinct)}
+
+
+def prepare(rows: Sequence[Memory], known: Analysed | None = None) -> Delta | None:
     """Leaves out superseded rows; None when that leaves nothing."""
-    rows = [row for row in rows if row.superseded_by is None]
+    rows, known = [row for row in rows if row.superseded_by is None], known or {}
+    if (delta := prepare_edits(rows)) is None:
+        return None
+    analysed = known | analyse(row.content for row in rows if row.content not in known)
+    terms, traits = zip(*(analysed[row.content] for row in rows), strict=True)
+    lengths = np.array(list(map(len, terms)), np.int32)
+    delta.columns |= {"length": lengths.astype(np.float32), "traits": np.array(traits)}
+    delta.postings = invert(np.concatenate(terms), lengths)
+    return delta
+
+
+def prepare_edits(rows: Sequence[Memory]) -> Delta | None:
+    """Of live rows whose content the index has already."""
     if not rows:
         return None
-    texts = [row.content for row in rows]
-    terms, lengths = terms_of_each(texts)
     vectors = [row.embedding().vectors for row in rows]
     columns, speakers = columns_of(rows)
-    columns["length"] = lengths.astype(np.float32)
-    columns["traits"] = traits_of_each(texts)
+    columns["text_bytes"] = np.array([len(row.content.encode()) for row in rows])
+    columns["size"] = OTHER_FIELDS_BYTES + np.array(
+        [len(orjson.dumps(row.content)) + len(row.metadata.encode()) for row in rows]
+    )
     return Delta(
         columns,
         speakers,
         [row.metadata for row in rows],
         to_unit(np.concatenate(vectors)).astype(np.float16),
         np.array([len(chunks) for chunks in vectors], np.int64),
-        invert(terms, lengths),
     )
 
 
@@ -72,3 +98,11 @@ class Change:
     removed: Sequence[int] = ()
     edited: Sequence[Delta | None] = ()
     appended: Sequence[Delta | None] = ()
+
+
+def change_of(commit: Commit, analysed: Analysed | None = None) -> Change:
+    last = commit.parent.last_seq
+    edited = [row for row in commit.written if row.seq <= last and not row.superseded_by]
+    removed = list(set(commit.touched) - {row.seq for row in edited})
+    appended = [row for row in commit.written if row.seq > last]
+    return Change(commit.parent, commit.head, removed, [prepare_edits(edited)], [prepare(appended, analysed)])

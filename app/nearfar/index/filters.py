@@ -5,6 +5,7 @@ from nearfar.domain.selection import Condition, Filter, Selection, conditions
 from nearfar.errors import InvalidInputError
 from nearfar.index.columns import Columns
 from nearfar.index.rows import Rows, label_hash
+from nearfar.limits.jobs import checkpoint
 
 # This many take a few seconds.
 MAX_STRING_TESTS = 50_000_000
@@ -41,6 +42,7 @@ def _require_few_string_tests(node: Filter, columns: Columns) -> None:
 
 def _passing(node: Filter, columns: Columns, count: int) -> Mask:
     if isinstance(node, Condition):
+        checkpoint()
         return columns.by_path[node.path].mask(node, count)
     parts = (_passing(part, columns, count) for part in node.parts)
     mask = next(parts)

@@ -20,8 +20,8 @@ from nearfar.domain.listed import Listed, Mask, Scores, Slots
 from nearfar.index.arrays import locate, running_total, spread
 from nearfar.index.lock import ReadWriteLock
 from nearfar.index.projection import Projection
-from nearfar.index.sidecar import Begun
 from nearfar.index.vectors import Halves
+from nearfar.limits.machine import begin_beside
 
 M = 16
 EF_CONSTRUCTION = 150
@@ -149,11 +149,11 @@ class Walk:
     def __init__(self, segment: Segment, query: Vector, beam: int) -> None:
         self.segment, self.beam = segment, beam
         short_query, self._left_out = segment.projection.query(query)
-        self._nearest = Begun(partial(segment.nearest, short_query, beam))
+        self._nearest = begin_beside(partial(segment.nearest, short_query, beam))
 
     def result(self) -> tuple[Listed, Scores] | None:
         """The nearest nodes' rows, and the nodes' cosines, all estimated. None if too few are found."""
-        if (nearest := self._nearest.result()) is None:
+        if (nearest := self._nearest()) is None:
             return None
         labels, distances = nearest
         cosines = (1 - self._left_out / 2) - distances[0] / 2

@@ -2,7 +2,7 @@
 
 import time
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from nearfar.index.lexical import Lexical
 from nearfar.index.lock import ReadWriteLock
 from nearfar.index.rows import Rows
 from nearfar.index.vectors import Vectors
+from nearfar.limits.jobs import give_way
 
 # What an empty index takes in Python objects.
 _BASE_BYTES = 12_000
@@ -69,6 +70,7 @@ class NamespaceIndex:
         start = self.rows.count
         self.rows.append(delta.columns, delta.speakers)
         self.vectors.append(delta.vectors, delta.chunk_counts)
+        assert delta.postings is not None
         self.lexical.append(delta.postings.shifted(start))
         self.columns.write(np.arange(start, self.rows.count), delta.metadata, self.rows.count)
         self.unsaved += len(delta.metadata)
@@ -99,14 +101,15 @@ class NamespaceIndex:
         self.stale_since = self.stale_since or time.time()
         self.unsaved += rows
 
-    def lacks(self, paths: set[str]) -> bool:
+    def lacks(self, paths: Set[str]) -> bool:
         return not self.columns.by_path.keys() >= paths
 
-    def add_columns(self, paths: set[str], pages: Iterable[Sequence[Sequence[Any]]]) -> None:
+    def add_columns(self, paths: Set[str], pages: Iterable[Sequence[Sequence[Any]]]) -> None:
         """From every row's `seq` and metadata as of `head`. Takes the lock itself, and only at the end."""
         fresh, seqs = Columns(paths - self.columns.by_path.keys()), array("q")
 
         def metadata_of(page: Sequence[Sequence[Any]]) -> list[str]:
+            give_way()
             seqs.extend(row[0] for row in page)
             return [row[1] for row in page]
 

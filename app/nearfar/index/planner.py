@@ -12,8 +12,8 @@ from nearfar.index.graph_search import GraphSearch
 from nearfar.index.lexical import Matches
 from nearfar.index.namespace import NamespaceIndex
 from nearfar.index.rows import Zones
-from nearfar.index.sidecar import Begun
 from nearfar.index.vectors import Halves, to_unit
+from nearfar.limits.machine import begin_beside
 
 # Finds about 0.99 of the best 50 in one segment.
 _BEAM = 160
@@ -78,7 +78,7 @@ def begin_far(
 
     if in_graph <= full_scan_threshold:
         scan = partial(scan_from, start)
-        return Begun(scan).result if in_graph + end - covered > _WORTH_A_THREAD else scan
+        return begin_beside(scan) if in_graph + end - covered > _WORTH_A_THREAD else scan
     graphs = GraphSearch(
         index,
         probe.full,

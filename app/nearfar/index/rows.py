@@ -23,6 +23,8 @@ _COLUMNS = {
     "expires": np.int64,
     "conversation": np.uint64,
     "speaker": np.uint64,
+    "size": np.uint32,
+    "text_bytes": np.uint32,
     "length": np.float32,
     "traits": np.uint8,
     "pinned": np.bool_,
@@ -48,6 +50,9 @@ class Rows:
     expires: NDArray[np.int64]
     conversation: NDArray[np.uint64]
     speaker: NDArray[np.uint64]
+    # In bytes: the whole memory as JSON, roughly, and its content as UTF-8.
+    size: NDArray[np.uint32]
+    text_bytes: NDArray[np.uint32]
     # In terms.
     length: NDArray[np.float32]
     traits: NDArray[np.uint8]
@@ -94,7 +99,7 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        return 57 * len(self.seq) + 110 * len(self._last_turn) + 700 * len(self.speaker_names)
+        return 65 * len(self.seq) + 110 * len(self._last_turn) + 700 * len(self.speaker_names)
 
     def slots_of(self, seqs: NDArray[np.int64]) -> Slots:
         """The slots of those that are live here."""

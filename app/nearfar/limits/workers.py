@@ -1,8 +1,9 @@
-"""Large batches are parsed, embedded, analysed and committed in other processes.
+"""Processes for large batches and transfers.
 
-In a thread that work would hold the GIL, and every recall would queue for it dozens of times.
+In a thread such work would hold the GIL, and every recall would queue for it dozens of times.
 """
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -11,19 +12,18 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
-from contextlib import nullcontext
-from functools import cache
-from typing import TypeVar
+from functools import cache, partial
+from typing import Any, Generic, TypeVar
 
 from nearfar.errors import UnavailableError
+from nearfar.limits import jobs
 from nearfar.logs import request_id
-from nearfar.models.patience import Pause, patiently
-from nearfar.service.write.committer import Scribe
 
 T = TypeVar("T")
+State = TypeVar("State")
 
 # A body larger than this is worth handing to another process.
-BULK_BYTES = 128 * 1024
+WORTH_A_WORKER = 128 * 1024
 # How a supervisor asks the process to stop.
 if sys.platform == "win32":
     STOP_SIGNAL = signal.SIGBREAK
@@ -31,36 +31,38 @@ else:
     STOP_SIGNAL = signal.SIGTERM
 _WORKERS = 2
 _IDLE_SECONDS = 15
-_WATCH_SECONDS = 0.2
+_WATCH_SECONDS = 0.1
 
 
-class BulkWriters:
+class Workers(Generic[State]):
     """Started on first use and stopped when idle, so that they hold no memory at rest."""
 
-    def __init__(self, open_scribe: Callable[[], Scribe]) -> None:
-        self._open_scribe = open_scribe
+    def __init__(self, state: State, open_state: Callable[[], State]) -> None:
+        """Work is called with `state` in this process, and with what `open_state` gives in another."""
+        self._state, self._open_state = state, open_state
         self._lock = threading.Lock()
         self._pool: ProcessPoolExecutor | None = None
-        self._running = 0
         self._last_used = 0.0
-        # Once written to, it ends every worker's wait. An Event would hang if a waiting worker were killed.
-        self._stop_heard, self._stop_said = multiprocessing.Pipe(duplex=False)
+        # A flag for each piece of work under way, in shared memory: set, it tells that one to stop.
+        self._stop_flags: Any = None
+        self._free_flags = list(range(_WORKERS))
 
-    def run(self, work: Callable[[Scribe], T], patient_until: threading.Event | None = None) -> T:
-        """`work` must pickle, and so must what it returns. Given an event, it waits for a busy embedder."""
+    def run(self, work: Callable[[State], T]) -> T:
+        """`work` and its result must pickle. With no worker free it runs here, so it waits for nobody."""
         with self._lock:
             if self._pool is None:
                 context = multiprocessing.get_context("spawn")
-                given = (self._open_scribe, self._stop_heard.poll)
+                self._stop_flags = self._stop_flags or context.RawArray(ctypes.c_bool, _WORKERS)
+                given = (self._open_state, self._stop_flags)
                 self._pool = ProcessPoolExecutor(_WORKERS, context, _start_worker, given)
-            pool = self._pool
-            self._running += 1
+            pool, flag = self._pool, self._free_flags.pop() if self._free_flags else None
+        if flag is None:
+            return work(self._state)
         try:
-            outcome = pool.submit(_run_in_worker, work, request_id.get(), patient_until is not None)
-            while patient_until and not wait([outcome], _WATCH_SECONDS).done:
-                if patient_until.is_set():
-                    self._stop_said.send(None)
-                    break
+            self._stop_flags[flag] = False
+            outcome = pool.submit(_run_in_worker, work, flag, request_id.get(), jobs.is_patient())
+            while not wait([outcome], _WATCH_SECONDS).done:
+                self._stop_flags[flag] = jobs.should_stop()
             return outcome.result()
         except BrokenExecutor:
             with self._lock:
@@ -69,25 +71,35 @@ class BulkWriters:
             raise UnavailableError("the process that stores batches stopped; send the batch again") from None
         finally:
             with self._lock:
-                self._running -= 1
+                self._free_flags.append(flag)
                 self._last_used = time.monotonic()
 
     def stop(self, *, only_if_idle: bool = False) -> None:
         with self._lock:
-            if only_if_idle and (self._running or time.monotonic() - self._last_used < _IDLE_SECONDS):
+            in_use = len(self._free_flags) < _WORKERS or time.monotonic() - self._last_used < _IDLE_SECONDS
+            if only_if_idle and in_use:
                 return
             pool, self._pool = self._pool, None
         if pool is not None:
             pool.shutdown()
 
 
-_worker_scribe: Callable[[], Scribe]
-_worker_pause: Pause
+_worker_state: Callable[[], Any]
+_worker_flags: Any
 
 
-def _start_worker(open_scribe: Callable[[], Scribe], pause: Pause) -> None:
-    global _worker_scribe, _worker_pause
-    _worker_scribe, _worker_pause = cache(open_scribe), pause
+class _HandedOver(jobs.Job):
+    def __init__(self, flag: int) -> None:
+        super().__init__()
+        self._flag = flag
+
+    def should_stop(self) -> bool:
+        return bool(_worker_flags[self._flag])
+
+
+def _start_worker(open_state: Callable[[], Any], flags: Any) -> None:
+    global _worker_state, _worker_flags
+    _worker_state, _worker_flags = cache(open_state), flags
     # A signal to the whole process group must not cut short a write that the server is waiting to answer.
     for stop in (signal.SIGINT, STOP_SIGNAL):
         signal.signal(stop, signal.SIG_IGN)
@@ -101,7 +113,7 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _run_in_worker(work: Callable[[Scribe], T], request: str | None, patient: bool) -> T:
+def _run_in_worker(work: Callable[[Any], T], flag: int, request: str | None, patient: bool) -> T:
     request_id.set(request)
-    with patiently(_worker_pause) if patient else nullcontext():
-        return work(_worker_scribe())
+    with jobs.patiently(patient):
+        return _HandedOver(flag).run(partial(work, _worker_state()))

@@ -15,12 +15,13 @@ from mcp.server.lowlevel import Server
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from nearfar.api.lanes import Lanes
 from nearfar.domain import moments
 from nearfar.domain.access import Access
 from nearfar.domain.faults import quoted
 from nearfar.domain.parsing import validate
 from nearfar.errors import ForbiddenError, InvalidInputError, NearfarError
+from nearfar.limits.jobs import Job
+from nearfar.limits.scheduler import Scheduler
 from nearfar.mcp.arguments import tidied
 from nearfar.mcp.tools import INSTRUCTIONS, TOOLS, Json, Tool
 from nearfar.service.parts import Service
@@ -35,8 +36,9 @@ class Caller:
     access: Access
     # The one namespace that it may use, which the model is not told of.
     bound: str | None
-    lanes: Lanes
+    scheduler: Scheduler
     service: Callable[[], Awaitable[Service]]
+    job: Job
     # The user's, unless the namespace names one. Over HTTP it is not known.
     zone: tzinfo = UTC
 
@@ -88,8 +90,11 @@ async def _run(tool: type[Tool], arguments: Json, caller: Caller) -> Json:
     caller.access.require(asked.namespace, write=tool.writes)
     service = await caller.service()
     try:
-        return await (caller.lanes.writes if tool.writes else caller.lanes.reads).run(
-            lambda: asked.run(service, _zone(service, asked.namespace, caller))
+        return await caller.scheduler.run(
+            caller.job,
+            asked.kind_of_work(),
+            asked.namespace,
+            lambda: asked.run(service, _zone(service, asked.namespace, caller)),
         )
     except Exception as error:
         # It travels inside a 200, where the count of failed requests would miss it.

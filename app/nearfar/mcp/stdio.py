@@ -10,12 +10,13 @@ from contextlib import AbstractContextManager, ExitStack, closing
 
 from mcp.server.stdio import stdio_server
 
-from nearfar.api.lanes import Lanes
-from nearfar.api.requests import InNamespace
 from nearfar.domain.access import FULL_ACCESS
+from nearfar.domain.memory import InNamespace
 from nearfar.domain.moments import machine_zone
 from nearfar.domain.parsing import validate
 from nearfar.errors import NearfarError, UnavailableError
+from nearfar.limits.jobs import Job, Quota
+from nearfar.limits.scheduler import Scheduler
 from nearfar.logs import configure_logging
 from nearfar.mcp.server import Caller, create_server
 from nearfar.service.parts import Service
@@ -87,16 +88,20 @@ def serve_stdio(settings: Settings, open_service: OpenService, namespace: str | 
     if os.environ.get("NEARFAR_URL"):
         log.warning("NEARFAR_URL is not used here; to reach that server, give the host its /mcp address")
 
-    async def serve(opening: _Opening, lanes: Lanes) -> None:
-        caller = Caller(FULL_ACCESS, namespace, lanes, opening.service, machine_zone())
-        server = create_server(lambda _: caller)
+    async def serve(opening: _Opening, scheduler: Scheduler) -> None:
+        def caller_of(_: object) -> Caller:
+            # One host cannot crowd itself out, so each call has the bytes to itself.
+            job = Job(bytes_=Quota("bytes", settings.max_bytes_in_flight))
+            return Caller(FULL_ACCESS, namespace, scheduler, opening.service, job, zone)
+
+        server, zone = create_server(caller_of), machine_zone()
         # From here the SDK sends whatever else is printed to stderr.
         async with stdio_server() as (incoming, outgoing):
             opening.start()
             await server.run(incoming, outgoing, server.create_initialization_options())
 
-    with closing(_Opening(settings, open_service)) as opening, closing(Lanes()) as lanes:
+    with closing(_Opening(settings, open_service)) as opening, closing(Scheduler(settings)) as scheduler:
         try:
-            asyncio.run(serve(opening, lanes))
+            asyncio.run(serve(opening, scheduler))
         except* BrokenPipeError:
             log.info("the host has gone")

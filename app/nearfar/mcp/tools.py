@@ -12,6 +12,7 @@ from nearfar.domain.memory import Input, Memory
 from nearfar.domain.parsing import validate
 from nearfar.domain.recall import RecallRequest
 from nearfar.domain.selection import Selection
+from nearfar.limits.scheduler import Work
 from nearfar.mcp.arguments import LooseFilter, LooseIds, LooseMetadata, LooseTime
 from nearfar.service import browse
 from nearfar.service.parts import Service
@@ -50,6 +51,9 @@ class Tool(Input):
 
     def run(self, service: Service, zone: tzinfo) -> Json:
         raise NotImplementedError
+
+    def kind_of_work(self) -> Work:
+        return "write" if self.writes else "filtered read" if getattr(self, "filter", None) else "read"
 
     def given(self, zone: tzinfo, *but: str) -> Json:
         """The arguments that were sent, with times as moments."""

@@ -24,8 +24,3 @@ class Embedder(Protocol):
     def embed_passages(self, texts: Sequence[str]) -> list[Embedded]: ...
 
     def close(self) -> None: ...
-
-
-def same_model(name: str, other: str) -> bool:
-    """A local model is named `label #fingerprint`. The label only follows its folder's name."""
-    return name.rpartition(" #")[2] == other.rpartition(" #")[2]

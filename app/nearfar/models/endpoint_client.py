@@ -20,7 +20,7 @@ import orjson
 
 from nearfar.domain.embedded import Vector
 from nearfar.errors import ConfigurationError, EmbedderUnavailableError
-from nearfar.models.patience import Pause, patient_pause
+from nearfar.limits.jobs import is_patient, pause
 from nearfar.settings import Settings
 
 log = logging.getLogger("nearfar.embedding")
@@ -74,8 +74,8 @@ class EndpointClient:
 
     def embed(self, texts: Sequence[str], *, due: float | None) -> Vector:
         """A query is `due` at a time on the monotonic clock, and never pauses: a recall can do without it."""
-        if pause := patient_pause.get():
-            return self._embed_patiently(texts, pause)
+        if is_patient():
+            return self._embed_patiently(texts)
         urgent = due is not None
         deadline = due or time.monotonic() + self._settings.embedding_timeout_seconds
         if urgent and time.monotonic() < self._no_queries_until:
@@ -100,14 +100,13 @@ class EndpointClient:
     def _http(self) -> httpx.Client:
         return httpx.Client(headers=self._headers)
 
-    def _embed_patiently(self, texts: Sequence[str], pause: Pause) -> Vector:
+    def _embed_patiently(self, texts: Sequence[str]) -> Vector:
         failures = refusals = 0
         waited, seconds = 0.0, self._quiet_until - time.monotonic()
         while True:
             if seconds >= 1:
                 log.warning("waiting %d s for the embedding endpoint", math.ceil(seconds))
-            if pause(max(seconds, 0)):
-                raise EmbedderUnavailableError("the service stopped while waiting for the embedding endpoint")
+            pause(seconds)
             try:
                 return self._attempt(texts, time.monotonic() + self._settings.embedding_timeout_seconds)
             except _BusyError:

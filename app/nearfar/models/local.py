@@ -12,6 +12,7 @@ import xxhash
 
 from nearfar.domain.embedded import Vector
 from nearfar.errors import ConfigurationError, EmbedderUnavailableError
+from nearfar.limits.jobs import checkpoint
 from nearfar.limits.machine import CORES
 from nearfar.models.model_config import read_recipe
 from nearfar.models.model_files import DEFAULT_DIGEST, DEFAULT_MODEL, ModelFiles, locate
@@ -21,7 +22,7 @@ from nearfar.models.text_embedder import TextEmbedder
 from nearfar.settings import Settings
 
 # A batch queues only this many texts for each thread at a time, so that batches take turns.
-_TEXTS_A_TURN = 16
+_TEXTS_A_TURN = 8
 _MOST_THREADS_UNASKED = 8
 _RETRY_LOADING_SECONDS = 30
 
@@ -105,5 +106,8 @@ class LocalEmbedder(TextEmbedder):
         if urgent or len(texts) == 1:
             return np.stack([embed(text) for text in texts])
         turn = self._threads * _TEXTS_A_TURN
-        turns = (self._pool.map(embed, texts[start : start + turn]) for start in range(0, len(texts), turn))
-        return np.concatenate([np.stack(list(vectors)) for vectors in turns])
+        vectors: list[Vector] = []
+        for start in range(0, len(texts), turn):
+            checkpoint()
+            vectors += self._pool.map(embed, texts[start : start + turn])
+        return np.stack(vectors)

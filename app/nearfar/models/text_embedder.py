@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfar.domain.embedded import Embedded, ModelIdentity, Vector
 from nearfar.errors import ConfigurationError
+from nearfar.limits.jobs import checkpoint
 from nearfar.models import floor
 from nearfar.models.chunking import Span, split
 from nearfar.models.recipe import Recipe
@@ -84,6 +85,7 @@ class TextEmbedder(ABC):
         row_of: dict[str, int] = {}  # Equal chunks are embedded once.
         plans: list[tuple[list[int], tuple[Span, ...]]] = []
         for text in map(_encodable, texts):
+            checkpoint()
             spans = split(text, self._fit, room, chunk_tokens)
             rows = [row_of.setdefault(prefix + text[start:end], len(row_of)) for start, end in spans]
             plans.append((rows, tuple(spans) if len(spans) > 1 else ()))

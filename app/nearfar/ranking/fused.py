@@ -1,14 +1,16 @@
-"""What every fusion takes and gives."""
+"""What every fusion takes and gives, and what the far vote cost its answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearfar.domain.listed import Listed, Scores, Slots
 from nearfar.domain.ranking import ARMS, Arm
+
+Row = TypeVar("Row", bound=Hashable)
 
 NEAR, FAR, LEXICAL = 1, 2, 4
 # The arms, by the sum of their bits.
@@ -37,3 +39,10 @@ class Fused:
     window_only: Listed
     # The votes cast: each arm's list, after any cut.
     lists: dict[Arm, Listed]
+
+
+def push_out(answer: Sequence[Row], window_only: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+    """The window-only rows missing from the answer, and their displacers: the best that entered, as many."""
+    answered, expected = set(answer), set(window_only)
+    pushed_out = [row for row in window_only if row not in answered]
+    return pushed_out, [row for row in answer if row not in expected][: len(pushed_out)]

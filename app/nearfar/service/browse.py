@@ -1,37 +1,22 @@
 """Reading memories by id and in order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
+from nearfar.cache.views import View
 from nearfar.domain import moments
 from nearfar.domain.listed import Mask, Slots
 from nearfar.domain.memory import Placed
 from nearfar.domain.selection import Selection
 from nearfar.index.arrays import locate
 from nearfar.index.filters import selected
-from nearfar.index.namespace import NamespaceIndex
+from nearfar.index.rows import Rows
+from nearfar.limits.jobs import answer_room, reserve
 from nearfar.service.cursors import Cursor, Moved, stale_cursor
 from nearfar.service.parts import Service
 from nearfar.store.history import histories
-from nearfar.store.reader import Reader
 from nearfar.store.revision import not_found, settle_expiry
-
-
-@dataclass(slots=True)
-class _Positions:
-    by_seq: dict[int, int | None]
-    next_cursor: Cursor | None = None
-    stale: bool = False
-
-    def wanted(self) -> list[int]:
-        return list(self.by_seq)
-
-
-def _positions(index: NamespaceIndex, slots: Slots) -> dict[int, int | None]:
-    return dict(zip(index.rows.seq[slots].tolist(), index.rows.positions(slots).tolist(), strict=True))
 
 
 def get_memory(service: Service, namespace: str, id_: str, *, history: bool = False) -> Placed:
@@ -44,28 +29,49 @@ def get_memories(
     service: Service, namespace: str, ids: Sequence[str], *, history: bool = False
 ) -> list[Placed]:
     """Those that exist, once each and in this order. A superseded one is among them, with no position."""
-
-    def plan(index: NamespaceIndex, seqs: list[int] | None) -> _Positions:
-        slots = index.rows.slots_of(np.array(seqs, np.int64))
-        return _Positions(dict.fromkeys(seqs or ()) | _positions(index, slots))
-
     distinct = list(dict.fromkeys(ids))
-    if (read := service.keeper.read(namespace, plan, look_up=partial(Reader.seqs_of, ids=distinct))) is None:
-        return []
-    now, positions = moments.now(), read.planned.by_seq
-    found = {
-        row.id: Placed(row, positions[seq])
-        for seq, row in read.rows.items()
-        if not row.expired(now) and (positions[seq] is not None or row.superseded_by)
-    }
+    for attempt in service.cache.attempts([namespace]):
+        with attempt as views:
+            if (view := views.get(namespace)) is None:
+                return []
+            positions, size = _locate(view, seqs := view.seqs_of(distinct))
+            with view.reader() as reader:
+                older = histories(reader, view.head, seqs) if history else {}
+                unindexed = [seq for seq in seqs if seq not in positions]
+                unindexed += (seq for chain in older.values() for seq in chain)
+                reserve(size + reader.text_bytes(view.head, unindexed))
+            rows = view.rows(list({*positions, *unindexed}))
     # The index knows nothing of a superseded memory's expiry, which changes its chain.
-    if (history or None in positions.values()) and settle_expiry(service.store, namespace):
+    if unindexed and settle_expiry(service.store, namespace):
         return get_memories(service, namespace, ids, history=history)
-    if history:
-        with service.store.snapshot() as reader:
-            for id_, older in histories(reader, read.head, list(found)).items():
-                found[id_].history = older
+    now = moments.now()
+    found = {
+        row.id: Placed(row, positions.get(seq), [rows[each] for each in older[seq]] if history else None)
+        for seq in seqs
+        if not (row := rows[seq]).expired(now) and (seq in positions or row.superseded_by)
+    }
     return [found[id_] for id_ in distinct if id_ in found]
+
+
+def position_of(service: Service, namespace: str, id_: str) -> int | None:
+    positions: dict[int, int] = {}
+    for attempt in service.cache.attempts([namespace]):
+        with attempt as views:
+            for view in views.values():
+                positions, _ = _locate(view, view.seqs_of([id_]))
+                view.rows()
+    return next(iter(positions.values()), None)
+
+
+def _locate(view: View, seqs: list[int]) -> tuple[dict[int, int], int]:
+    """The positions of those that are live, by `seq`, and their bytes."""
+    with view.index() as index:
+        slots = index.rows.slots_of(np.array(seqs, np.int64))
+        return _positions(index.rows, slots), int(index.rows.size[slots].sum())
+
+
+def _positions(rows: Rows, slots: Slots) -> dict[int, int]:
+    return dict(zip(rows.seq[slots].tolist(), rows.positions(slots).tolist(), strict=True))
 
 
 def list_memories(
@@ -77,38 +83,51 @@ def list_memories(
     cursor: str | None = None,
     pinned: bool | None = None,
 ) -> tuple[list[Placed], str | None]:
-    """Newest first, and the cursor of the next page if there is one."""
+    """Newest first, and the cursor of the next page if there is one. A page ends early if it is too large."""
     start = Cursor.parse(cursor) if cursor else None
-
-    def plan(index: NamespaceIndex, moved: Moved | None) -> _Positions:
-        rows, head = index.rows, index.head
-        asked = selection.within(head)
-        allowed = (selected(asked, rows, index.columns) if asked.narrows() else rows.alive)[: rows.count]
-        if pinned is not None:
-            allowed = allowed & (rows.pinned[: rows.count] == pinned)
-        order = rows.seq[: rows.count]
-        slots = _last_marked(allowed[: order.searchsorted(start.before)] if start else allowed, limit + 1)
-        if start and moved:
-            order = order.copy()
-            places, found = locate(order, np.fromiter(moved, np.int64))
-            order[places[found]] = np.fromiter(moved.values(), np.int64)[found]
-            slots = np.concatenate((slots, places[found][allowed[places[found]]]))
-            slots = slots[np.argsort(-order[slots])]
-        page = _Positions(_positions(index, slots[:limit]), stale=moved is None)
-        if len(slots) > limit:
-            began = start or head
-            page.next_cursor = Cursor(began.version, began.token, int(order[slots[limit - 1]]))
-        return page
-
-    read = service.keeper.read(
-        namespace, plan, paths=selection.paths(), look_up=start.moved if start else None
+    for attempt in service.cache.attempts([namespace], selection.paths()):
+        with attempt as views:
+            if (view := views.get(namespace)) is None:
+                if start:
+                    raise stale_cursor()
+                return [], None
+            moved: Moved = {}
+            if start:
+                with view.reader() as reader:
+                    moved = start.moved(reader, view.head)
+            with view.index() as index:
+                rows, asked = index.rows, selection.within(index.head)
+                allowed = (selected(asked, rows, index.columns) if asked.narrows() else rows.alive)[
+                    : rows.count
+                ]
+                if pinned is not None:
+                    allowed = allowed & (rows.pinned[: rows.count] == pinned)
+                slots, order = _next_rows(rows, allowed, start, moved, limit + 1)
+                sizes = rows.size[slots[:limit]].cumsum()
+                length = int(sizes.searchsorted(answer_room(), "right"))
+                positions = _positions(rows, slots[:length])
+            began = start or view.head
+            reserve(int(sizes[length - 1]) if length else 0)
+            loaded = view.rows(list(positions))
+    following = (
+        Cursor(began.version, began.token, int(order[length - 1])).text() if len(slots) > length else None
     )
-    if start and (read is None or read.planned.stale):
-        raise stale_cursor()
-    if read is None:
-        return [], None
-    page = [Placed(read.rows[seq], position) for seq, position in read.planned.by_seq.items()]
-    return page, following.text() if (following := read.planned.next_cursor) else None
+    return [Placed(loaded[seq], position) for seq, position in positions.items()], following
+
+
+def _next_rows(
+    rows: Rows, allowed: Mask, start: Cursor | None, moved: Moved, count: int
+) -> tuple[Slots, Slots]:
+    """At least `count` slots if there are so many, and the `seq` that each had when the listing began."""
+    seqs = rows.seq[: rows.count]
+    slots = _last_marked(allowed[: seqs.searchsorted(start.before)] if start else allowed, count)
+    if not moved:
+        return slots, seqs[slots]
+    places, found = locate(seqs, np.fromiter(moved, np.int64))
+    found[found] = allowed[places[found]]
+    order = np.concatenate((seqs[slots], np.fromiter(moved.values(), np.int64)[found]))
+    newest_first = np.argsort(-order)
+    return np.concatenate((slots, places[found]))[newest_first], order[newest_first]
 
 
 def _last_marked(mask: Mask, count: int) -> Slots:

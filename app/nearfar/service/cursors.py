@@ -35,10 +35,10 @@ class Cursor:
     def text(self) -> str:
         return f"{self.version:x}-{self.token:x}-{self.before:x}"
 
-    def moved(self, reader: Reader, head: Head) -> Moved | None:
-        """Of the rows still to come. None when `head` is of another history, or is behind."""
+    def moved(self, reader: Reader, head: Head) -> Moved:
+        """Of the rows still to come."""
         if (commits := reader.moves_since(self.version, self.token, head)) is None:
-            return None
+            raise stale_cursor()
         moved: Moved = {}
         for pairs in commits:
             for old, new in pairs.tolist():

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from nearfar.cache.indexes import Keeper
-from nearfar.cache.upkeep import Caretaker
+from nearfar.cache.indexes import IndexCache
+from nearfar.cache.upkeep import Upkeep
 from nearfar.domain.embedded import ModelIdentity
 from nearfar.domain.ranking import Ranking
-from nearfar.limits.workers import BulkWriters
+from nearfar.limits.workers import Workers
 from nearfar.metrics import Metrics
 from nearfar.models.base import Embedder
-from nearfar.service.write.committer import Scribe
+from nearfar.service.write.committer import Committer
 from nearfar.settings import Settings
 from nearfar.store.database import Store
 
@@ -23,7 +23,7 @@ class Service:
     embedder: Embedder
     model: ModelIdentity
     metrics: Metrics
-    keeper: Keeper
-    caretaker: Caretaker
-    scribe: Scribe
-    bulk: BulkWriters
+    cache: IndexCache
+    upkeep: Upkeep
+    committer: Committer
+    workers: Workers[Committer]

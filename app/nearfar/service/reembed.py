@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from nearfar.domain.embedded import Embedded, ModelIdentity
+from nearfar.domain.embedded import Embedded, ModelIdentity, same_model
 from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.errors import ConfigurationError, ConflictError, EmbedderUnavailableError, InvalidInputError
-from nearfar.models.base import Embedder, same_model
-from nearfar.models.patience import patiently
+from nearfar.limits.jobs import patiently
+from nearfar.models.base import Embedder
 from nearfar.service.vectors import embedded_passages
 from nearfar.store import staging
 from nearfar.store.database import Store

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nearfar.domain.embedded import Embedded, ModelIdentity, Vector
+from nearfar.domain.embedded import Embedded, ModelIdentity, Vector, same_model
 from nearfar.domain.recall import RecallRequest
 from nearfar.errors import ConfigurationError, EmbedderUnavailableError, InvalidInputError
-from nearfar.models.base import Embedder, same_model
+from nearfar.models.base import Embedder
 from nearfar.settings import Settings
 from nearfar.store.database import Store
 
@@ -31,15 +31,7 @@ def agree_on_model(store: Store, embedder: Embedder, settings: Settings) -> Mode
 def check_ready(store: Store, model: ModelIdentity) -> None:
     with store.read() as reader:
         stored = reader.model()
-    require_model(stored.name if stored else "no model", model)
-
-
-def require_model(stored: str, model: ModelIdentity) -> None:
-    if not same_model(stored, model.name):
-        raise ConfigurationError(
-            f"the database has been re-embedded with {stored}, but this server runs {model.name}; "
-            "restart it with the new model's settings"
-        )
+    model.require(stored.name if stored else "no model")
 
 
 def supplied(vector: Vector, model: ModelIdentity, field: str = "vector") -> Embedded:

@@ -3,26 +3,22 @@
 from collections.abc import Sequence
 
 from nearfar.domain import moments
-from nearfar.domain.allowance import reserve, size_of
-from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.store.reader import Link, Reader
 
 
-def histories(reader: Reader, head: Head, ids: Sequence[str]) -> dict[str, list[Memory]]:
-    """For each id, the memories that it superseded, directly or not, latest first."""
-    found: dict[str, list[Memory]] = {id_: [] for id_ in ids}
-    owner = {id_: id_ for id_ in ids}
-    frontier, now, size = list(ids), moments.now(), 0
-    while frontier:
-        older = [row for row in reader.predecessors(head, frontier) if row.id not in owner]
-        size += size_of(older)
-        reserve(size)
-        for row in sorted(older, key=lambda row: -row.seq):
-            owner[row.id] = owner[row.superseded_by or ""]
-            if not row.expired(now):
-                found[owner[row.id]].append(row)
-        frontier = [row.id for row in older]
+def histories(reader: Reader, head: Head, seqs: Sequence[int]) -> dict[int, list[int]]:
+    """For each of these rows, the `seq`s of those that it superseded, directly or not, latest first."""
+    successors, now = reader.links(head, "seq", seqs), moments.now()
+    older: dict[str | None, list[Link]] = {}
+    for row in sorted(with_history(reader, head, successors), reverse=True):
+        older.setdefault(row.superseded_by, []).append(row)
+    found = {}
+    for successor in successors:
+        chain = [successor]
+        for row in chain:
+            chain += (each for each in older.get(row.id, ()) if each != successor)
+        found[successor.seq] = [row.seq for row in chain[1:] if not row.expired(now)]
     return found
 
 

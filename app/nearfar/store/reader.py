@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearfar.domain.access import Grant
 from nearfar.domain.embedded import ModelIdentity
-from nearfar.domain.memory import Memory
+from nearfar.domain.memory import OTHER_FIELDS_BYTES, Memory
 from nearfar.domain.namespace import Head
 from nearfar.store.dialects import Dialect, Keys, Rows
 from nearfar.store.records import to_head, to_memory
@@ -63,9 +63,11 @@ class Reader:
         rows = self._keyed(self._sql.rows_and_token, head, seqs)
         return {row[1]: Memory(*row[1:]) for row in rows if row[1] is not None}, rows[0][0] if rows else None
 
-    def text_size(self, head: Head, seqs: Sequence[int]) -> int:
-        """The characters of content and metadata in these rows, without loading them."""
-        return int(self._keyed(self._sql.text_size, head, seqs)[0][0] or 0)
+    def text_bytes(self, head: Head, seqs: Sequence[int]) -> int:
+        """What these rows would take in an answer, roughly, without loading them."""
+        if not seqs:
+            return 0
+        return int(self._keyed(self._sql.text_bytes, head, seqs)[0][0] or 0) + OTHER_FIELDS_BYTES * len(seqs)
 
     def seqs_of(self, head: Head, ids: Sequence[str]) -> list[int]:
         return [seq for _, seq in self._keyed(self._sql.seqs_by_id, head, ids)] if ids else []
@@ -74,12 +76,8 @@ class Reader:
         return [to_memory(row) for row in self._keyed(self._sql.whole_by_id, head, ids)]
 
     def spans(self, head: Head, seqs: Sequence[int]) -> dict[int, list[list[int]]]:
-        rows = self._keyed(self._sql.spans_by_seq, head, seqs)
+        rows = self._keyed(self._sql.spans_by_seq, head, seqs) if seqs else ()
         return {seq: np.frombuffer(spans, "<i4").reshape(-1, 2).tolist() for seq, spans in rows if spans}
-
-    def predecessors(self, head: Head, ids: Sequence[str]) -> list[Memory]:
-        """The rows that these ids superseded directly."""
-        return [to_memory(row) for row in self._keyed(self._sql.predecessors, head, ids)]
 
     def links(self, head: Head, key: Literal["seq", "id", "superseded_by"], keys: Keys) -> list[Link]:
         return [

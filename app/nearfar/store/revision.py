@@ -12,9 +12,8 @@ from nearfar.domain.embedded import Embedded
 from nearfar.domain.faults import quoted
 from nearfar.domain.fields import EMPTY_OBJECT, BareDate
 from nearfar.domain.memory import Draft, Memory, Patch
-from nearfar.domain.namespace import Head
+from nearfar.domain.namespace import Commit, Head
 from nearfar.errors import ConflictError, InvalidInputError, NotFoundError
-from nearfar.index.delta import Change, prepare
 from nearfar.store.database import Store
 from nearfar.store.reader import Link
 from nearfar.store.writer import Writer
@@ -49,7 +48,7 @@ def settle_expiry(store: Store, namespace: str) -> bool:
             return False
     with store.write() as writer:
         if (head := writer.lock(namespace)) is not None:
-            Revision(writer, head).commit(for_index=False)
+            Revision(writer, head).commit()
     return True
 
 
@@ -196,7 +195,7 @@ class Revision:
         self._link(memory, old, "supersedes", insists="supersedes" in given)
         return memory
 
-    def commit(self, token: int | None = None, *, for_index: bool = True) -> Change:
+    def commit(self, token: int | None = None) -> Commit:
         """A revision that changes nothing leaves the head where it is."""
         head, stored = self._head, self._stored
         changed = [row for row in self._current.values() if not _same(row, stored.get(row.id))]
@@ -206,7 +205,7 @@ class Revision:
             *(stored[row.id] for row in changed if row.id in stored),
         ]
         if not changed and not replaced:
-            return Change(head, head)
+            return Commit(head, head)
         touched = [row.seq for row in replaced]
         self._writer.delete(head, touched)
         self._writer.insert(head, changed)
@@ -222,12 +221,7 @@ class Revision:
             gained_rows=sum(not row.superseded_by for row in changed)
             - sum(not row.superseded_by for row in replaced),
         )
-        if not for_index:
-            return Change(head, moved)
-        edited = [row for row in changed if row.seq <= head.last_seq and not row.superseded_by]
-        removed = list(set(touched) - {row.seq for row in edited})
-        appended = [row for row in changed if row.seq > head.last_seq]
-        return Change(head, moved, removed, [prepare(edited)], [prepare(appended)])
+        return Commit(head, moved, touched, changed)
 
     def _place_bare_dates(self, memory: Memory) -> None:
         """In the zone that filters read them in, or `since` that date could miss the memory."""

@@ -8,7 +8,9 @@ from nearfar.errors import ConfigurationError
 
 _PACKAGE = Path(__file__).parents[1]
 # A build puts them inside the package; in a clone they lie at the top.
-_FOLDER = _PACKAGE / "migrations" if (_PACKAGE / "migrations").exists() else _PACKAGE.parents[1] / "migrations"
+_FOLDER = (
+    _PACKAGE / "migrations" if (_PACKAGE / "migrations").exists() else _PACKAGE.parents[1] / "migrations"
+)
 # Not Alembic's usual name, so that the database can be shared with another program that uses Alembic.
 VERSION_TABLE = "nearfar_schema_version"
 

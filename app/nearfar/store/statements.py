@@ -53,11 +53,9 @@ class Statements:
         self.whole_by_id = sa.select(keyed("id", *FIELDS_AND_VECTORS))
         self.whole_by_seq = sa.select(keyed("seq", *FIELDS_AND_VECTORS))
         self.sizes_by_seq = sa.select(keyed("seq", memories.c.seq, memories.c.size))
-        # Neither database reads a blob to find its length.
-        text_size = (memories.c.size - sa.func.length(memories.c.vectors)).label("text_size")
-        self.text_size = sa.select(sa.func.sum(keyed("seq", text_size).c.text_size))
+        size = dialect.byte_length(memories.c.content) + dialect.byte_length(memories.c.metadata)
+        self.text_bytes = sa.select(sa.func.sum(keyed("seq", size.label("bytes")).c.bytes))
         self.spans_by_seq = sa.select(keyed("seq", memories.c.seq, memories.c.spans))
-        self.predecessors = sa.select(keyed("superseded_by", *FIELDS))
         links = (memories.c.seq, memories.c.id, memories.c.superseded_by, memories.c.expires_at)
         self.links = {key: sa.select(keyed(key, *links)) for key in ("seq", "id", "superseded_by")}
         older = memories.alias("older")

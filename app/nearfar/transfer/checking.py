@@ -14,8 +14,9 @@ from nearfar.domain.faults import quoted
 from nearfar.domain.fields import DEFAULT_NAMESPACE
 from nearfar.domain.namespace import NamespaceSettings
 from nearfar.errors import InvalidInputError, TooLargeError
+from nearfar.limits.jobs import checkpoint
 from nearfar.models.absent import AbsentEmbedder
-from nearfar.service.write.committer import Scribe
+from nearfar.service.write.committer import Committer
 from nearfar.transfer.exporting import Progress
 from nearfar.transfer.formats.markdown import looks_like_markdown, sections
 from nearfar.transfer.found import Found
@@ -54,10 +55,10 @@ def check_files(
     options: ImportOptions,
     access: Access,
     progress: Progress,
-    scribe: Scribe,
+    committer: Committer,
 ) -> Plan:
     with open_sources(given, most_unpacked) as sources, staged.open("w+b") as out:
-        survey = _Survey(scribe, options, access, out)
+        survey = _Survey(committer, options, access, out)
         total, done = sum(source.size for source in sources.files), 0
         empty = []
         for source in sources.files:
@@ -83,19 +84,20 @@ def check_files(
 
 
 def _report(progress: Progress, before: int, total: int, within_file: int) -> None:
+    checkpoint()
     progress(before + within_file, total)
 
 
 class _Survey:
-    def __init__(self, scribe: Scribe, options: ImportOptions, access: Access, out: BinaryIO) -> None:
-        self._store, self._options, self._access, self._stage = scribe.store, options, access, Stage(out)
+    def __init__(self, committer: Committer, options: ImportOptions, access: Access, out: BinaryIO) -> None:
+        self._store, self._options, self._access, self._stage = committer.store, options, access, Stage(out)
         self._notes, self._now = Notes(), moments.now()
         self._entries = Entries(self._notes, self._open_other, options=options, scratch=Path(out.name).parent)
         self._settings: dict[str, NamespaceSettings] = {}
         self._shared: dict[str, Any] = {}
         self._inherited: dict[str, Any] = {}
-        can_embed = not isinstance(scribe.embedder, AbsentEmbedder)
-        self._checker = Checker(options, scribe.model, can_embed, self._notes)
+        can_embed = not isinstance(committer.embedder, AbsentEmbedder)
+        self._checker = Checker(options, committer.model, can_embed, self._notes)
         self._undated = self._now
         if options.undated:
             try:

@@ -12,8 +12,9 @@ from nearfar.domain.access import FULL_ACCESS
 from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.errors import NotFoundError
+from nearfar.limits.jobs import checkpoint
 from nearfar.service.namespaces import no_namespace
-from nearfar.service.write.committer import Scribe
+from nearfar.service.write.committer import Committer
 from nearfar.store.database import Store
 from nearfar.store.reader import Reader
 from nearfar.store.revision import settle_expiry
@@ -50,6 +51,7 @@ def export(store: Store, namespace: str | None, out: BinaryIO, progress: Progres
             settings = head.settings.model_dump(exclude_none=True)
             out.write(_line({MARK: "namespace", "name": head.name, "settings": settings}))
             for page in reader.pages(head):
+                checkpoint()
                 rows = [row for row in page if not row.expired(now)]
                 out.writelines(_line(_record(head.name, row)) for row in rows)
                 written += len(rows)
@@ -59,9 +61,9 @@ def export(store: Store, namespace: str | None, out: BinaryIO, progress: Progres
     return written
 
 
-def export_to_path(namespace: str, path: Path, scribe: Scribe) -> None:
+def export_to_path(namespace: str, path: Path, committer: Committer) -> None:
     with path.open("wb") as out:
-        export(scribe.store, namespace, out)
+        export(committer.store, namespace, out)
 
 
 def _heads(reader: Reader, namespace: str | None) -> Iterator[Head]:

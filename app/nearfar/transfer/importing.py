@@ -1,6 +1,5 @@
 """An import from start to end: check all, store in batches, place by time."""
 
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,10 +10,10 @@ from typing import TypeVar
 from nearfar.domain.access import FULL_ACCESS, Access
 from nearfar.domain.faults import quoted
 from nearfar.domain.fields import MAX_BATCH
-from nearfar.errors import NearfarError, UnavailableError
-from nearfar.models.patience import patiently
+from nearfar.errors import NearfarError
+from nearfar.limits.jobs import checkpoint, patiently
 from nearfar.service.parts import Service
-from nearfar.service.write.committer import Scribe
+from nearfar.service.write.committer import Committer
 from nearfar.transfer.checking import check_files
 from nearfar.transfer.exporting import Progress, unwatched
 from nearfar.transfer.options import Imported, ImportOptions
@@ -38,15 +37,14 @@ class Import:
     service: Service
     options: ImportOptions
     access: Access = FULL_ACCESS
-    # Do the work in a bulk worker. `checking` then has to pickle.
-    bulk: bool = False
+    # Do the work in a worker process. `checking` then has to pickle.
+    large: bool = False
     # Keep this process's indexes in step. A command has no use for them, and its memory stays flat.
     indexed: bool = True
     # The most bytes that a zip may unpack to.
     most_unpacked: int | None = None
     checking: Progress = unwatched
     storing: Progress = unwatched
-    stopping: threading.Event = field(default_factory=threading.Event)
     _report: Imported = field(default_factory=Imported)
     _conflicts: list[str] = field(default_factory=list)
     _corrected: list[str] = field(default_factory=list)
@@ -106,13 +104,12 @@ class Import:
         self._place(name, landed)
 
     def _store_batch(self, batch: Batch) -> Stored:
-        if self.stopping.is_set():
-            raise UnavailableError("the service is stopping")
-        keeper, report = self.service.keeper, self._report
-        with keeper.writing() as token:
+        checkpoint()
+        cache, report = self.service.cache, self._report
+        with cache.committing() as token:
             stored = self._do(partial(store_batch, batch, self.options, token))
             if stored.change is not None and self.indexed:
-                keeper.publish(stored.change)
+                cache.publish(stored.change)
         replaced = len(stored.differing) * self.options.replace
         report.added += stored.added
         report.unchanged += stored.unchanged
@@ -131,12 +128,12 @@ class Import:
 
     def _retire(self, name: str, outdated: dict[str, str]) -> None:
         self._report.superseded += len(outdated)
-        keeper, pairs = self.service.keeper, [] if self.options.dry_run else list(outdated.items())
+        cache, pairs = self.service.cache, [] if self.options.dry_run else list(outdated.items())
         for start in range(0, len(pairs), MAX_BATCH):
-            with keeper.writing() as token:
+            with cache.committing() as token:
                 change = self._do(partial(retire, name, dict(pairs[start : start + MAX_BATCH]), token))
                 if change is not None and self.indexed:
-                    keeper.publish(change)
+                    cache.publish(change)
 
     def _place(self, name: str, landed: Landed) -> None:
         """Also when nothing was stored: the last run may have been killed just before this step."""
@@ -148,10 +145,10 @@ class Import:
         """If this fails, the next read catches up instead."""
         if self.indexed and not self.options.dry_run:
             with suppress(NearfarError):
-                self.service.keeper.refresh(name)
+                self.service.cache.refresh(name)
 
-    def _do(self, work: Callable[[Scribe], T]) -> T:
-        if self.bulk:
-            return self.service.bulk.run(work, patient_until=self.stopping)
-        with patiently(self.stopping.wait):
-            return work(replace(self.service.scribe, for_index=self.indexed))
+    def _do(self, work: Callable[[Committer], T]) -> T:
+        with patiently():
+            if self.large:
+                return self.service.workers.run(work)
+            return work(replace(self.service.committer, for_index=self.indexed))

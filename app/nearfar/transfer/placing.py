@@ -2,6 +2,7 @@
 
 from array import array
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -9,10 +10,9 @@ import numpy as np
 from nearfar.domain import moments
 from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
-from nearfar.service.namespaces import renumber
-from nearfar.service.write.committer import Scribe
+from nearfar.service.write.committer import Committer
 from nearfar.store.reader import Reader
-from nearfar.store.timeline import first_seq_since, timeline
+from nearfar.store.timeline import first_seq_since, renumber, timeline
 from nearfar.transfer.planning import Integers
 
 
@@ -42,21 +42,9 @@ class Landed:
         self.written |= later.written
 
 
-def place(name: str, landed: Landed, scribe: Scribe) -> int:
+def place(name: str, landed: Landed, committer: Committer) -> int:
     """In one transaction. Says how many rows it moved."""
-    # The order is worked out before other writers must wait, and again only if one got in between.
-    with scribe.store.snapshot() as reader:
-        if (head := reader.head(name)) is None:
-            return 0
-        order = _order(reader, head, landed)
-    if (np.diff(order) > 0).all():
-        return 0
-    with scribe.store.write() as writer:
-        if (locked := writer.lock(name)) is None:
-            return 0
-        return renumber(
-            writer, locked, order if locked.token == head.token else _order(writer, locked, landed)
-        )
+    return renumber(committer.store, name, partial(_order, landed=landed)) or 0
 
 
 def _order(reader: Reader, head: Head, landed: Landed) -> Integers:

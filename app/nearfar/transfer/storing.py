@@ -9,8 +9,8 @@ from nearfar.domain import moments
 from nearfar.domain.fields import EMPTY_OBJECT
 from nearfar.domain.memory import Draft, Memory
 from nearfar.domain.namespace import NamespaceSettings
-from nearfar.index.delta import Change
-from nearfar.service.write.committer import Scribe
+from nearfar.index.delta import Change, change_of
+from nearfar.service.write.committer import Committer
 from nearfar.store.revision import Incoming, Revision, settle_expiry
 from nearfar.transfer.found import identity, sorted_json
 from nearfar.transfer.options import ImportOptions
@@ -36,9 +36,11 @@ class Stored:
             self.conflicts.append(row.id)
 
 
-def store_settings(name: str, settings: NamespaceSettings, options: ImportOptions, scribe: Scribe) -> bool:
+def store_settings(
+    name: str, settings: NamespaceSettings, options: ImportOptions, committer: Committer
+) -> bool:
     """False when the namespace is in use under other settings, which it keeps."""
-    with scribe.store.write() as writer:
+    with committer.store.write() as writer:
         head = writer.lock(name) if options.dry_run else writer.lock_or_create(name)
         if head is None or (head.version and head.settings.model_dump() == settings.model_dump()):
             return True
@@ -49,12 +51,12 @@ def store_settings(name: str, settings: NamespaceSettings, options: ImportOption
         return True
 
 
-def store_batch(batch: Batch, options: ImportOptions, token: int, scribe: Scribe) -> Stored:
+def store_batch(batch: Batch, options: ImportOptions, token: int, committer: Committer) -> Stored:
     """Compares first, so that a rerun embeds nothing."""
     read, now = {each.incoming.draft.id or "": each for each in batch.read()}, moments.now()
     rows: dict[str, Memory] = {}
-    settle_expiry(scribe.store, batch.namespace)
-    with scribe.store.read() as reader:
+    settle_expiry(committer.store, batch.namespace)
+    with committer.store.read() as reader:
         if head := reader.head(batch.namespace):
             rows = {row.id: row for row in reader.whole_by_id(head, list(read)) if not row.expired(now)}
 
@@ -73,7 +75,7 @@ def store_batch(batch: Batch, options: ImportOptions, token: int, scribe: Scribe
             incoming.keep_stored = not options.replace
             writing.append(incoming)
     if writing and not options.dry_run:
-        written = scribe.write(batch.namespace, writing, token, field="")
+        written = committer.write(batch.namespace, writing, token, field="")
         outcome.change, outcome.landed.written = written.change, True
         rows |= {row.id: row for row in written.memories}
     for id_ in new:
@@ -88,9 +90,9 @@ def store_batch(batch: Batch, options: ImportOptions, token: int, scribe: Scribe
     return outcome
 
 
-def retire(name: str, successors: dict[str, str], token: int, scribe: Scribe) -> Change | None:
+def retire(name: str, successors: dict[str, str], token: int, committer: Committer) -> Change | None:
     """Makes these memories the history of their successors, unless they already are another's."""
-    with scribe.store.write() as writer:
+    with committer.store.write() as writer:
         if (head := writer.lock(name)) is None:
             return None
         standing = {link.id for link in writer.links(head, "id", list(set(successors.values())))}
@@ -100,7 +102,8 @@ def retire(name: str, successors: dict[str, str], token: int, scribe: Scribe) ->
         history = [_as_history(row, successors[row.id]) for row in rows if row.superseded_by is None]
         revision = Revision(writer, head, successors)
         revision.put_all(history, field="")
-        return revision.commit(token, for_index=scribe.for_index)
+        commit = revision.commit(token)
+    return change_of(commit)
 
 
 def _as_history(row: Memory, successor: str) -> Incoming:

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from nearfar.api import responses
-from nearfar.api.context import lanes_of, service_of
+from nearfar.api.context import in_thread, service_of
 from nearfar.api.openapi import documented
 from nearfar.api.views import json_response
 from nearfar.service.vectors import check_ready
@@ -21,8 +21,7 @@ async def live() -> Response:
 @router.get("/health/ready", **documented(answer=responses.Health))
 async def ready(request: Request) -> Response:
     """The database answers too, and holds this server's embedding model. Else 503."""
-    service = service_of(request)
-    await lanes_of(request).reads.run(lambda: check_ready(service.store, service.model))
+    await in_thread(request, "health", lambda service: check_ready(service.store, service.model))
     return json_response({"status": "ready"})
 
 

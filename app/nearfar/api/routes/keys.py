@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from nearfar.api import responses
-from nearfar.api.context import access_of, lanes_of, service_of
+from nearfar.api.context import access_of, in_thread
 from nearfar.api.inputs import path_name, query_of, read_body
 from nearfar.api.openapi import documented
 from nearfar.api.requests import NoParameters
@@ -46,9 +46,7 @@ async def create_key(request: Request) -> Response:
     """It works at once on every replica. After the first key, every call needs one, for good."""
     access_of(request).require_admin()
     asked = parse(KeyRequest, await read_body(request))
-    key, secret = await lanes_of(request).writes.run(
-        lambda: keys.create_key(service_of(request).store, asked)
-    )
+    key, secret = await in_thread(request, "write", lambda service: keys.create_key(service.store, asked))
     response = json_response(_view(key) | {"key": secret}, 201)
     response.headers["Cache-Control"] = "no-store"
     return response
@@ -59,9 +57,8 @@ async def list_keys(request: Request) -> Response:
     """Oldest first, the revoked ones included."""
     access_of(request).require_admin()
     query_of(request, NoParameters)
-    return await lanes_of(request).reads.run(
-        lambda: json_response({"keys": [_view(key) for key in keys.list_keys(service_of(request).store)]})
-    )
+    found = await in_thread(request, "read", lambda service: keys.list_keys(service.store))
+    return json_response({"keys": [_view(key) for key in found]})
 
 
 @router.delete("/{id:name}", **documented(path="id", statuses=(204,)))
@@ -70,5 +67,5 @@ async def revoke_key(request: Request) -> Response:
     access_of(request).require_admin()
     id_ = path_name(request, "id")
     query_of(request, NoParameters)
-    await lanes_of(request).writes.run(lambda: keys.revoke_key(service_of(request).store, id_))
+    await in_thread(request, "write", lambda service: keys.revoke_key(service.store, id_))
     return Response(status_code=204)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, FastAPI, Request, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nearfar.api.context import access_of, lanes_of, service_of
+from nearfar.api.context import access_of, scheduler_of, service_of
 from nearfar.api.inputs import path_name, read_body
 from nearfar.service.parts import Service
 
@@ -69,7 +69,13 @@ def _caller_of(context: "Context") -> "Caller":
     async def service() -> Service:
         return service_of(request)
 
-    return Caller(access_of(request), request.path_params.get("namespace"), lanes_of(request), service)
+    return Caller(
+        access_of(request),
+        request.path_params.get("namespace"),
+        scheduler_of(request),
+        service,
+        request.scope["job"],
+    )
 
 
 class _Delegated(Response):

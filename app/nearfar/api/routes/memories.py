@@ -5,24 +5,25 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from nearfar.api import responses
-from nearfar.api.context import access_of, lanes_of, reading, service_of, writing
+from nearfar.api.context import access_of, in_thread, reading, writing
 from nearfar.api.inputs import path_name, query_of, read_body
 from nearfar.api.openapi import documented
 from nearfar.api.requests import (
     Deletion,
-    InNamespace,
     MemoryListing,
     NewMemories,
     NewMemory,
     OneMemory,
     WantedMemories,
+    batch_namespace,
     read_batch,
 )
 from nearfar.api.views import json_response, placed_view
-from nearfar.domain.memory import Patch
+from nearfar.domain.fields import MAX_BATCH
+from nearfar.domain.memory import InNamespace, Patch
 from nearfar.domain.parsing import parse
 from nearfar.errors import ForbiddenError, InvalidInputError
-from nearfar.limits.workers import BULK_BYTES
+from nearfar.limits.workers import WORTH_A_WORKER
 from nearfar.service import browse, namespaces
 from nearfar.service.parts import Service
 from nearfar.service.write import forget, remember
@@ -44,9 +45,12 @@ _EXAMPLE = {"id": "m41", "content": "I finished my degree in biology.", "metadat
 )
 async def store_memory(request: Request) -> Response:
     """201 when the id is new, else 200. New content makes it the newest; a retry changes nothing."""
-    new = parse(NewMemory, await read_body(request))
+    new = parse(NewMemory, body := await read_body(request))
     placed, created = await writing(
-        request, new.namespace, lambda service: remember.remember(service, new.namespace, new)
+        request,
+        new.namespace,
+        lambda service: remember.remember(service, new.namespace, new),
+        long=len(body) > WORTH_A_WORKER,
     )
     return json_response(placed_view(new.namespace, placed), 201 if created else 200)
 
@@ -59,13 +63,14 @@ async def store_memory(request: Request) -> Response:
 )
 async def store_memories(request: Request) -> Response:
     """All or nothing, oldest first."""
-    # The namespace is known only once a worker has parsed the body.
+    # Before a large body is read for nothing.
     if not any(grant.write for grant in access_of(request).grants):
         raise ForbiddenError("Authorization: this key may only read; use one that may write")
     body = await read_body(request, batch=True)
-    read = partial(read_batch, body, access_of(request))
-    store = partial(remember.remember_read, service_of(request), read, bulk=len(body) > BULK_BYTES)
-    return json_response({"ids": await lanes_of(request).writes.run(store)})
+    large = len(body) > WORTH_A_WORKER
+    store = partial(remember.remember_read, read=partial(read_batch, body, access_of(request)), large=large)
+    ids = await in_thread(request, "long write" if large else "write", store, batch_namespace(body))
+    return json_response({"ids": ids})
 
 
 @router.post(
@@ -98,7 +103,9 @@ async def delete_memories(request: Request) -> Response:
             return forget.forget_ids(service, asked.namespace, asked.ids, dry_run=asked.dry_run)
         return forget.forget_selected(service, asked.namespace, asked, dry_run=asked.dry_run)
 
-    deleted = await writing(request, asked.namespace, delete)
+    deleted = await writing(
+        request, asked.namespace, delete, long=len(asked.ids or ()) > MAX_BATCH or asked.narrows()
+    )
     return json_response({"deleted": deleted} | ({"dry_run": True} if asked.dry_run else {}))
 
 
@@ -109,7 +116,7 @@ async def reorder_memories(request: Request) -> Response:
     """Renumbers positions by timestamp."""
     name = parse(InNamespace, await read_body(request)).namespace
     return json_response(
-        {"moved": await writing(request, name, lambda service: namespaces.reorder(service, name))}
+        {"moved": await writing(request, name, lambda service: namespaces.reorder(service, name), long=True)}
     )
 
 
@@ -126,7 +133,7 @@ async def list_memories(request: Request) -> Response:
             {"memories": [placed_view(asked.namespace, each) for each in page], "next_cursor": cursor}
         )
 
-    return await reading(request, asked.namespace, answer)
+    return await reading(request, asked.namespace, answer, filtered=asked.filter is not None)
 
 
 @router.get("/{id:name}", **documented(path="id", query=OneMemory, answer=responses.StoredMemory))
@@ -145,8 +152,13 @@ async def get_memory(request: Request) -> Response:
 async def patch_memory(request: Request) -> Response:
     """Changes the fields that are given. Only new content changes the position."""
     id_, name = path_name(request, "id"), query_of(request, InNamespace).namespace
-    patch = parse(Patch, await read_body(request, with_query=True))
-    placed = await writing(request, name, lambda service: remember.patch_memory(service, name, id_, patch))
+    patch = parse(Patch, body := await read_body(request, with_query=True))
+    placed = await writing(
+        request,
+        name,
+        lambda service: remember.patch_memory(service, name, id_, patch),
+        long=len(body) > WORTH_A_WORKER,
+    )
     return json_response(placed_view(name, placed))
 
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from nearfar.api import responses
-from nearfar.api.context import access_of, lanes_of, reading, service_of, writing
+from nearfar.api.context import access_of, in_thread, reading, writing
 from nearfar.api.inputs import path_name, query_of, read_body
 from nearfar.api.openapi import documented
 from nearfar.api.requests import NamespaceListing, NoParameters, SettingsChange
@@ -18,8 +18,10 @@ router = APIRouter(prefix="/namespaces", tags=["namespaces"])
 async def list_namespaces(request: Request) -> Response:
     """Those that the key may read, in order of name."""
     asked = query_of(request, NamespaceListing)
-    page, cursor = await lanes_of(request).reads.run(
-        lambda: namespaces.list_namespaces(service_of(request), access_of(request), **asked.model_dump())
+    page, cursor = await in_thread(
+        request,
+        "read",
+        lambda service: namespaces.list_namespaces(service, access_of(request), **asked.model_dump()),
     )
     return json_response({"namespaces": [summary_view(summary) for summary in page], "next_cursor": cursor})
 
@@ -55,5 +57,5 @@ async def delete_namespace(request: Request) -> Response:
     """Erases its memories, their history and its settings."""
     name = path_name(request, "name")
     query_of(request, NoParameters)
-    await writing(request, name, lambda service: namespaces.delete_namespace(service, name))
+    await writing(request, name, lambda service: namespaces.delete_namespace(service, name), long=True)
     return Response(status_code=204)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from nearfar.api import responses
-from nearfar.api.context import access_of, lanes_of, reading, service_of
+from nearfar.api.context import access_of, in_thread, reading
 from nearfar.api.inputs import read_body
 from nearfar.api.openapi import documented
 from nearfar.api.requests import Feedback
@@ -16,6 +16,7 @@ from nearfar.domain.parsing import parse
 from nearfar.domain.ranking import RANKING_FIELDS, RankingOverrides
 from nearfar.domain.recall import RecallRequest
 from nearfar.errors import InvalidInputError
+from nearfar.service.parts import Service
 from nearfar.service.recall.answering import recall
 from nearfar.service.recall.feedback import give_feedback
 
@@ -60,12 +61,12 @@ async def recall_memories(request: Request) -> Response:
     for namespace in asked.names():
         access_of(request).require(namespace)
 
-    def answer() -> Response:
-        return json_response(
-            answer_view(recall(service_of(request), asked, overrides), neighbors=asked.neighbors > 0)
-        )
+    def answer(service: Service) -> Response:
+        return json_response(answer_view(recall(service, asked, overrides), neighbors=asked.neighbors > 0))
 
-    return await lanes_of(request).reads.run(answer)
+    return await in_thread(
+        request, "filtered read" if asked.filter else "read", answer, "\0".join(asked.names())
+    )
 
 
 @router.post(

@@ -1,82 +1,45 @@
 """Export and import. Both pass through a file, so a slow caller holds no thread, connection or snapshot."""
 
 import asyncio
-import threading
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from nearfar.api.context import access_of, service_of
+from nearfar.api.context import access_of, in_thread, scheduler_of, service_of
 from nearfar.api.inputs import query_of
-from nearfar.api.lanes import Lane
 from nearfar.api.openapi import documented
-from nearfar.api.requests import InNamespace
-from nearfar.api.shares import calling_key
 from nearfar.api.views import json_response
 from nearfar.domain.fields import DEFAULT_NAMESPACE
-from nearfar.errors import InvalidInputError, TooLargeError, TooManyRequestsError, UnavailableError
-from nearfar.limits.workers import BULK_BYTES
+from nearfar.domain.memory import InNamespace
+from nearfar.errors import InvalidInputError, TooLargeError
+from nearfar.limits.workers import WORTH_A_WORKER
 from nearfar.service.parts import Service
 from nearfar.transfer.exporting import export_to_path
 from nearfar.transfer.importing import Import
 from nearfar.transfer.options import Imported, ImportOptions
-from nearfar.transfer.scratch import clear_abandoned, scratch_folder
+from nearfar.transfer.scratch import scratch_folder
 from nearfar.transfer.sources import Given, is_zip
 
 JSON_LINES = "application/x-ndjson"
-MOST_TRANSFERS = 8
 _PIECE_BYTES = 2**18
 # A longer export is worth handing to another process.
-_BULK_ROWS = 500
+_ROWS_WORTH_A_WORKER = 500
 
 
-class _Transfers:
-    """Lanes of their own: an import can take an hour, and must hold up neither writes nor exports."""
-
-    def __init__(self, data_dir: Path) -> None:
-        self.exports = Lane("export", threads=1, queue=MOST_TRANSFERS)
-        self.imports = Lane("import", threads=2, queue=MOST_TRANSFERS)
-        self.stopping = threading.Event()
-        self._data_dir = data_dir
-        # The key of each transfer under way.
-        self._open: list[str | None] = []
-
-    @contextmanager
-    def folder(self) -> Iterator[Path]:
-        key = calling_key.get()
-        if key is not None and self._open.count(key) >= MOST_TRANSFERS // 2:
-            raise TooManyRequestsError("this key has too many exports and imports under way; wait for one")
-        if len(self._open) >= MOST_TRANSFERS:
-            raise UnavailableError(
-                f"{MOST_TRANSFERS} exports and imports are under way; try again when one has ended",
-                retry_after=30,
-            )
-        self._open.append(key)
-        try:
-            with scratch_folder(self._data_dir) as folder:
-                yield folder
-        finally:
-            self._open.remove(key)
+router = APIRouter(tags=["moving"])
 
 
-@asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    data_dir = app.state.service.settings.data_dir
-    clear_abandoned(data_dir)
-    transfers = app.state.transfers = _Transfers(data_dir)
-    yield
-    transfers.stopping.set()
-    transfers.exports.close()
-    transfers.imports.close()
-
-
-router = APIRouter(tags=["moving"], lifespan=_lifespan)
+@contextmanager
+def _folder(request: Request) -> Iterator[Path]:
+    request.scope["job"].hold(scheduler_of(request).transfers, 1)
+    with scratch_folder(service_of(request).settings.data_dir) as folder:
+        yield folder
 
 
 def _documented_export() -> dict[str, Any]:
@@ -97,10 +60,9 @@ async def export_memories(request: Request) -> Response:
     """JSON Lines as of one moment, oldest first, with history, vectors and settings."""
     name = query_of(request, InNamespace).namespace
     access_of(request).require(name)
-    transfers: _Transfers = request.app.state.transfers
     with ExitStack() as cleanup:
-        path = cleanup.enter_context(transfers.folder()) / "export"
-        await transfers.exports.run(partial(_write_export, service_of(request), name, path))
+        path = cleanup.enter_context(_folder(request)) / "export"
+        await in_thread(request, "export", partial(_write_export, name=name, path=path), name)
         return _Download(path, cleanup)
 
 
@@ -108,10 +70,10 @@ def _write_export(service: Service, name: str, path: Path) -> None:
     with service.store.read() as reader:
         head = reader.head(name)
     write = partial(export_to_path, name, path)
-    if head is not None and head.last_seq > _BULK_ROWS:
-        service.bulk.run(write)
+    if head is not None and head.last_seq > _ROWS_WORTH_A_WORKER:
+        service.workers.run(write)
     else:
-        write(service.scribe)
+        write(service.committer)
 
 
 class _Download(StreamingResponse):
@@ -135,15 +97,14 @@ async def import_memories(request: Request) -> Response:
         access.require(options.namespace or DEFAULT_NAMESPACE, write=True)
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise InvalidInputError("body: is a form; send the file itself, as `curl --data-binary @FILE` does")
-    transfers: _Transfers = request.app.state.transfers
-    with transfers.folder() as folder:
+    with _folder(request) as folder:
         limit, upload = service.settings.max_import_bytes, folder / "upload"
-        is_large = await _receive(request, upload, limit) > BULK_BYTES or is_zip(upload)
-        job = Import(
-            service, options, access, bulk=is_large, most_unpacked=limit, stopping=transfers.stopping
-        )
+        is_large = await _receive(request, upload, limit) > WORTH_A_WORKER or is_zip(upload)
+        job = Import(service, options, access, large=is_large, most_unpacked=limit)
         given = Given(upload, options.name or "", options.name or "")
-        report = await transfers.imports.run(partial(job.run, [given], folder))
+        report = await in_thread(
+            request, "import", lambda _: job.run([given], folder), options.namespace or ""
+        )
     return json_response(report.model_dump() | ({"dry_run": True} if options.dry_run else {}))
 
 

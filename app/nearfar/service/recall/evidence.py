@@ -15,8 +15,7 @@ from nearfar.index.planner import Scope, search_lexical
 from nearfar.index.rows import NO_TURN, Rows
 from nearfar.ranking.candidates import Candidates, Identifiers, Turns, Voices
 from nearfar.ranking.fused import FAR, LEXICAL, NEAR
-from nearfar.service.recall.query import Reading, read_query
-from nearfar.service.recall.question import Question
+from nearfar.service.recall.query import Question, Reading, read_query
 from nearfar.text import analysis
 from nearfar.text.timecues import TimeCue
 from nearfar.text.wording import voice_asked_for

@@ -1,17 +1,62 @@
-"""What a query's text says, read against one namespace's speakers and calendar."""
+"""A recall's query: its vector, and what its text says against one namespace's speakers and calendar."""
 
+import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, tzinfo
+from time import perf_counter
 from typing import Any
 
 from nearfar.domain import moments
+from nearfar.domain.namespace import Head
+from nearfar.domain.recall import RecallRequest
+from nearfar.errors import EmbedderUnavailableError
 from nearfar.index.namespace import NamespaceIndex
+from nearfar.index.planner import Probe
 from nearfar.ranking.candidates import Asked
-from nearfar.service.recall.question import Question
+from nearfar.service.parts import Service
+from nearfar.service.vectors import checked_query_vector
 from nearfar.text import analysis
 from nearfar.text.speakers import Mention
 from nearfar.text.timecues import find_cues
 from nearfar.text.wording import framing, read_wording
+
+log = logging.getLogger("nearfar.recall")
+
+
+@dataclass(slots=True)
+class Question:
+    request: RecallRequest
+    # None when the query could not be embedded.
+    probe: Probe | None
+    # What ages and time cues count from: now, until `put_to` has placed the request's `as_of`.
+    as_of: int
+    # The cosine that the embedding model gives unrelated texts.
+    floor: float
+
+    def put_to(self, head: Head) -> "Question":
+        if self.request.as_of is None:
+            return self
+        return replace(self, as_of=self.request.moment(self.request.as_of, head.settings.timezone))
+
+    def timezone(self, head: Head) -> tzinfo:
+        if name := self.request.timezone or head.settings.timezone:
+            return moments.zone_named(name)
+        as_of = self.request.as_of
+        return as_of.tzinfo if isinstance(as_of, datetime) and as_of.tzinfo else UTC
+
+
+def embed_query(service: Service, request: RecallRequest) -> Question:
+    started = perf_counter()
+    try:
+        probe = Probe.of(checked_query_vector(service.embedder, service.model, request))
+    except EmbedderUnavailableError as outage:
+        log.debug("answering from the lexical arm: %s", outage)
+        service.metrics.degraded.inc()
+        probe = None
+    if request.vector is None:
+        service.metrics.stage["embed"].observe(perf_counter() - started)
+    return Question(request, probe, moments.now(), service.model.floor)
 
 
 @dataclass(slots=True)

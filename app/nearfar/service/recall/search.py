@@ -1,11 +1,14 @@
-"""One namespace's part of a recall: the arms' lists and their fusion. It runs under the index's read lock."""
+"""One namespace's part of a recall: the arms' lists and their fusion."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearfar.cache.views import View
 from nearfar.domain.listed import Scores, Slots, distinct
 from nearfar.domain.ranking import Arm, Ranking
 from nearfar.domain.recall import RecallRequest
@@ -17,19 +20,34 @@ from nearfar.ranking.absolute import LIST_LENGTH, fuse_absolute
 from nearfar.ranking.by_votes import fuse_by_votes
 from nearfar.ranking.fused import VOTERS, Fused, Pricing
 from nearfar.ranking.priors import episode_penalty, far_rows_vote, prior
+from nearfar.service.parts import Service
 from nearfar.service.recall.evidence import gather, search_words
-from nearfar.service.recall.question import Question
+from nearfar.service.recall.query import Question
 from nearfar.text import analysis
 
-# A row's `seq` and its position.
-Spot = tuple[int, int]
+# A namespace and a `seq` in it: slots mean nothing once the index's lock is released.
+Key = tuple[str, int]
+
+
+class Ranked(NamedTuple):
+    key: Key
+    score: float
+
+
+class Spot(NamedTuple):
+    """What the index knows of a row that the answer may show."""
+
+    seq: int
+    position: int
+    size: int
+    text_bytes: int
 
 
 @dataclass(slots=True)
 class Hit:
-    seq: int
-    position: int
+    key: Key
     score: float
+    spot: Spot
     votes: tuple[Arm, ...]
     parts: dict[str, float] | None = None
     # With `passages`, if it has several.
@@ -37,39 +55,43 @@ class Hit:
     before: tuple[Spot, ...] = ()
     after: tuple[Spot, ...] = ()
 
+    def spots(self) -> tuple[Spot, ...]:
+        return (self.spot, *self.before, *self.after)
+
 
 @dataclass(slots=True)
 class Search:
-    """Rows are named by `seq` here, because slots mean nothing once the lock is released."""
-
     ranking: Ranking
-    hits: list[Hit]
-    # Pairs of `seq` and score.
-    window_only: list[tuple[int, float]]
-    votes_cast: tuple[int, ...]
-    has_far_rows: bool
+    hits: Sequence[Hit] = ()
+    window_only: Sequence[Ranked] = ()
+    votes_cast: tuple[int, ...] = (0, 0, 0)
+    has_far_rows: bool = False
     # Rows from this `seq` on were in the window.
-    window_start: int
+    window_start: int = 0
     # With `explain`.
-    lists: dict[Arm, list[tuple[int, float]]]
-    cues: dict[str, Any]
-
-    def wanted(self) -> list[int]:
-        seqs = {hit.seq for hit in self.hits}
-        seqs.update(seq for hit in self.hits for seq, _ in hit.before + hit.after)
-        return list(seqs)
-
-    def explained(self) -> list[int]:
-        """The rows that `explain` names."""
-        if not self.lists:
-            return []
-        listed = (seq for listed in (self.window_only, *self.lists.values()) for seq, _ in listed)
-        return list({*listed, *(hit.seq for hit in self.hits)})
+    lists: dict[Arm, list[Ranked]] = field(default_factory=dict)
+    cues: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
 
 
-def search(
+def search(service: Service, view: View | None, question: Question, settings: dict[str, Any]) -> Search:
+    """`settings` beat the namespace's own. With no view there is no such namespace, and so no hit."""
+    if view is None:
+        return Search(service.ranking.model_copy(update=settings))
+    exclude = question.request.exclude
+    excluded = view.seqs_of((exclude and exclude.ids) or ())
+    with view.index() as index:
+        overrides = index.head.settings.overrides() | settings
+        ranking = service.ranking.model_copy(update=overrides) if overrides else service.ranking
+        return _search(
+            index, question.put_to(index.head), ranking, excluded, service.settings.full_scan_threshold
+        )
+
+
+def _search(
     index: NamespaceIndex, question: Question, ranking: Ranking, excluded: list[int], full_scan_threshold: int
 ) -> Search:
+    started = perf_counter()
     request, probe, rows = question.request, question.probe, index.rows
     scope = _scope(index, request, ranking, excluded)
     count = max(LIST_LENGTH, request.limit) if ranking.fusion == "absolute" else request.limit
@@ -89,8 +111,9 @@ def search(
         lexical = matches.best_from(0, scope.allowed, count)
         fused = fuse_by_votes(ranking, near, far(), lexical, pricing, request.limit, explain=request.explain)
 
-    def by_seq(slots: Slots, scores: Scores) -> list[tuple[int, float]]:
-        return list(zip(rows.seq[slots].tolist(), scores.tolist(), strict=True))
+    def by_seq(slots: Slots, scores: Scores) -> list[Ranked]:
+        pairs = zip(rows.seq[slots].tolist(), scores.tolist(), strict=True)
+        return [Ranked((index.head.name, seq), score) for seq, score in pairs]
 
     return Search(
         ranking,
@@ -101,6 +124,7 @@ def search(
         int(rows.seq[scope.zones.near]) if scope.zones.near else 0,
         {arm: by_seq(*listed) for arm, listed in fused.lists.items()} if request.explain else {},
         cues,
+        perf_counter() - started,
     )
 
 
@@ -133,11 +157,8 @@ def _pricing(rows: Rows, ranking: Ranking, as_of: int) -> Pricing:
 
 def _hits(index: NamespaceIndex, question: Question, scope: Scope, fused: Fused) -> list[Hit]:
     request, rows = question.request, index.rows
-    columns = (rows.seq[fused.slots], rows.positions(fused.slots), fused.scores, fused.votes)
-    hits = [
-        Hit(seq, position, score, VOTERS[votes])
-        for seq, position, score, votes in zip(*(column.tolist() for column in columns), strict=True)
-    ]
+    columns = zip(_spots(rows, fused.slots), fused.scores.tolist(), fused.votes.tolist(), strict=True)
+    hits = [Hit((index.head.name, spot.seq), score, spot, VOTERS[votes]) for spot, score, votes in columns]
     if request.explain or request.passages or request.neighbors:
         for place, (hit, slot) in enumerate(zip(hits, fused.slots.tolist(), strict=True)):
             if request.explain:
@@ -155,5 +176,9 @@ def _turns(rows: Rows, links: Slots, slot: int, count: int, scope: Scope) -> tup
     while len(turns) < count and (slot := int(links[slot])) != NO_TURN:
         turns.append(slot)
     slots = np.array(turns, np.intp)
-    slots = slots[scope.allowed[slots]]
-    return tuple(zip(rows.seq[slots].tolist(), rows.positions(slots).tolist(), strict=True))
+    return _spots(rows, slots[scope.allowed[slots]])
+
+
+def _spots(rows: Rows, slots: Slots) -> tuple[Spot, ...]:
+    columns = (rows.seq[slots], rows.positions(slots), rows.size[slots], rows.text_bytes[slots])
+    return tuple(map(Spot, *(column.tolist() for column in columns)))

@@ -1,4 +1,4 @@
-"""Embeds memories and commits them. It needs no index, so a bulk write can run it in another process."""
+"""Embeds memories and commits them. It needs no index, so a worker process can run it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from nearfar.domain.embedded import ModelIdentity
 from nearfar.domain.memory import Memory, Patch
 from nearfar.errors import ConflictError
-from nearfar.index.delta import Change
+from nearfar.index.delta import Change, analyse, change_of
+from nearfar.limits.jobs import checkpoint
 from nearfar.models.base import Embedder
-from nearfar.service.vectors import embedded_passages, require_model, supplied
+from nearfar.service.vectors import embedded_passages, supplied
 from nearfar.store.database import Store
 from nearfar.store.revision import Incoming, Revision, not_found
 
@@ -24,7 +25,7 @@ class Written:
 
 
 @dataclass(frozen=True, slots=True)
-class Scribe:
+class Committer:
     store: Store
     embedder: Embedder
     model: ModelIdentity
@@ -35,17 +36,20 @@ class Scribe:
         self, namespace: str, batch: Sequence[Incoming], token: int, field: str = "memories[{}]."
     ) -> Written:
         """All or nothing. `field` words a fault's place in the batch."""
-        # Before the lock is taken: embedding may be slow, or fail.
+        # All that may be slow, or fail, comes before the lock is taken.
         self._embed(namespace, batch, field)
+        analysed = analyse(each.draft.content for each in batch if self.for_index)
+        checkpoint()
         with self.store.write() as writer:
             head = writer.lock_or_create(namespace)
-            require_model(head.model, self.model)
+            self.model.require(head.model)
             revision = Revision(
                 writer, head, (id_ for each in batch for id_ in (each.draft.id, each.draft.supersedes))
             )
             memories = revision.put_all(batch, field)
-            change = revision.commit(token, for_index=self.for_index)
-            return Written(change, memories, [revision.is_new(row.id) for row in memories])
+            commit = revision.commit(token)
+        change = change_of(commit, analysed) if self.for_index else Change(commit.parent, commit.head)
+        return Written(change, memories, [revision.is_new(row.id) for row in memories])
 
     def patch(
         self, namespace: str, id_: str, patch: Patch, token: int, *, adds_link: bool = False
@@ -60,16 +64,18 @@ class Scribe:
             embedded = supplied(patch.vector, self.model)
         elif content is not None:
             [embedded] = embedded_passages(self.embedder, self.model, [content])
+        analysed = analyse(filter(None, [patch.content]))
 
         with self.store.write() as writer:
             if (head := writer.lock(namespace)) is None:
                 raise not_found(namespace, id_)
-            require_model(head.model, self.model)
+            self.model.require(head.model)
             revision = Revision(writer, head, (id_, patch.supersedes))
             memory = revision.patch(id_, patch, embedded, adds_link=adds_link)
             if content is not None and memory.content != content:
                 raise ConflictError("vector: the content changed while it was being embedded; try again")
-            return Written(revision.commit(token), [memory], [False])
+            commit = revision.commit(token)
+        return Written(change_of(commit, analysed), [memory], [False])
 
     def _embed(self, namespace: str, batch: Sequence[Incoming], field: str) -> None:
         for at, each in enumerate(batch):

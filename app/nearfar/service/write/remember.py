@@ -5,11 +5,11 @@ from functools import partial
 
 from nearfar.domain import moments
 from nearfar.domain.memory import Draft, Patch, Placed
-from nearfar.errors import InvalidInputError, NotFoundError
+from nearfar.errors import InvalidInputError
 from nearfar.index.delta import Change
-from nearfar.service.browse import get_memory
+from nearfar.service.browse import position_of
 from nearfar.service.parts import Service
-from nearfar.service.write.committer import Scribe, Written
+from nearfar.service.write.committer import Committer, Written
 from nearfar.store.revision import Incoming
 
 # Gives the namespace and its batch. It must pickle: a `partial` of a module's function does.
@@ -21,8 +21,10 @@ def remember(
 ) -> tuple[Placed, bool]:
     """The memory as stored, and whether its id is new."""
     _check_expiry(draft)
-    with service.keeper.writing() as token:
-        written = service.scribe.write(namespace, [Incoming(draft, keep_stored=keep_stored)], token, field="")
+    with service.cache.committing() as token:
+        written = service.committer.write(
+            namespace, [Incoming(draft, keep_stored=keep_stored)], token, field=""
+        )
         return _publish_one(service, written), written.created[0]
 
 
@@ -30,29 +32,31 @@ def patch_memory(
     service: Service, namespace: str, id_: str, patch: Patch, *, adds_link: bool = False
 ) -> Placed:
     _check_expiry(patch)
-    with service.keeper.writing() as token:
-        return _publish_one(service, service.scribe.patch(namespace, id_, patch, token, adds_link=adds_link))
+    with service.cache.committing() as token:
+        return _publish_one(
+            service, service.committer.patch(namespace, id_, patch, token, adds_link=adds_link)
+        )
 
 
-def remember_read(service: Service, read: BatchReader, *, bulk: bool) -> list[str]:
-    """Stores the batch that `read` gives, in another process if `bulk`. Gives the ids."""
-    with service.keeper.writing() as token:
+def remember_read(service: Service, read: BatchReader, *, large: bool) -> list[str]:
+    """Stores the batch that `read` gives, in another process if it is `large`. Gives the ids."""
+    with service.cache.committing() as token:
         write = partial(_write_batch, read, token)
-        ids, change = service.bulk.run(write) if bulk else write(service.scribe)
+        ids, change = service.workers.run(write) if large else write(service.committer)
         if change is not None:
-            service.keeper.publish(change)
+            service.cache.publish(change)
     service.metrics.rows_written.inc(len(ids))
     return ids
 
 
-def _write_batch(read: BatchReader, token: int, scribe: Scribe) -> tuple[list[str], Change | None]:
+def _write_batch(read: BatchReader, token: int, committer: Committer) -> tuple[list[str], Change | None]:
     """Returns no more than the server needs, since it may be pickled."""
     namespace, batch = read()
     if not batch:
         return [], None
     for at, each in enumerate(batch):
         _check_expiry(each.draft, f"memories[{at}].")
-    written = scribe.write(namespace, batch, token)
+    written = committer.write(namespace, batch, token)
     return [memory.id for memory in written.memories], written.change
 
 
@@ -66,13 +70,10 @@ def _check_expiry(fields: Draft | Patch, place: str = "") -> None:
 
 
 def _publish_one(service: Service, written: Written) -> Placed:
-    service.keeper.publish(written.change)
+    service.cache.publish(written.change)
     service.metrics.rows_written.inc()
     [memory], parent = written.memories, written.change.parent
     if parent.last_seq < memory.seq == written.change.head.last_seq and not memory.expired(moments.now()):
         return Placed(memory, 0)
-    try:
-        return Placed(memory, get_memory(service, parent.name, memory.id).position)
-    except NotFoundError:
-        # It has expired or been deleted since.
-        return Placed(memory, None)
+    # It has none if it has expired or been deleted since.
+    return Placed(memory, position_of(service, parent.name, memory.id))

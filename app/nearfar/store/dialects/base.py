@@ -37,6 +37,8 @@ class Dialect(Protocol):
     ) -> Rows:
         """Runs a query that was built once around `each_key`."""
 
+    def byte_length(self, text: sa.Column[str]) -> sa.ColumnElement[int]: ...
+
     def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
         """Against other writers, until the transaction ends."""
 

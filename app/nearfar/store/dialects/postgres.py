@@ -94,6 +94,9 @@ class Postgres:
             cursor.pgresult.clear()  # type: ignore[union-attr]
         return rows
 
+    def byte_length(self, text: sa.Column[str]) -> sa.ColumnElement[int]:
+        return sa.func.octet_length(text)
+
     def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
         connection.exec_driver_sql(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE")
 

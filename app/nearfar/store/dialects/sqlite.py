@@ -89,6 +89,9 @@ class SQLite:
     ) -> Rows:
         return connection.execute(query, {"namespace": namespace, "keys": orjson.dumps(keys).decode()}).all()
 
+    def byte_length(self, text: sa.Column[str]) -> sa.ColumnElement[int]:
+        return sa.func.length(sa.cast(text, sa.LargeBinary))
+
     def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
         """A write transaction is already alone."""
 

@@ -9,12 +9,11 @@ import xxhash
 from pydantic import Field, ValidationError
 
 from nearfar.domain import moments
-from nearfar.domain.embedded import Embedded, ModelIdentity
+from nearfar.domain.embedded import Embedded, ModelIdentity, same_model
 from nearfar.domain.faults import describe, quoted
 from nearfar.domain.fields import MAX_NAME, Name
 from nearfar.domain.memory import Draft
 from nearfar.errors import InvalidInputError
-from nearfar.models.base import same_model
 from nearfar.service.vectors import supplied
 from nearfar.transfer.options import ImportOptions, NoMemoryError, Notes
 from nearfar.transfer.reading.layouts import fields_among, is_alias, text_of

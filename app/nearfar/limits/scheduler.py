@@ -1,0 +1,72 @@
+"""Gives jobs threads, so that the event loop never waits, and no caller waits behind another's backlog."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Literal, TypeVar
+from weakref import WeakValueDictionary
+
+from nearfar.limits.jobs import Job, Quota
+from nearfar.limits.machine import CORES
+from nearfar.settings import Settings
+
+T = TypeVar("T")
+Work = Literal["health", "read", "filtered read", "write", "long write", "export", "import"]
+
+MOST_TRANSFERS = 8
+# More threads than this on one namespace's recalls only compete for the GIL.
+_READERS = min(max(4, 2 * CORES), 12)
+# For each kind of work: the threads that one caller may use in one namespace, and how many such shares exist.
+_THREADS: dict[Work, tuple[int, int]] = {
+    "health": (2, 1),
+    "read": (_READERS, 8),
+    "filtered read": (_READERS, 4),
+    "write": (4, 4),
+    "long write": (2, 4),
+    "export": (1, 4),
+    "import": (2, 2),
+}
+# Threads that wait for an embedding endpoint use no core.
+_WIDER_FOR_AN_ENDPOINT: tuple[Work, ...] = ("read", "filtered read", "write")
+
+
+class Scheduler:
+    def __init__(self, settings: Settings) -> None:
+        self.requests = Quota("requests", settings.max_requests_in_flight)
+        self.bytes = Quota("bytes", settings.max_bytes_in_flight)
+        self.transfers = Quota("exports and imports", MOST_TRANSFERS)
+        self._limits = {
+            kind: (
+                3 * threads if settings.embedding_url and kind in _WIDER_FOR_AN_ENDPOINT else threads,
+                shares,
+            )
+            for kind, (threads, shares) in _THREADS.items()
+        }
+        self._pool = ThreadPoolExecutor(sum(threads * shares for threads, shares in self._limits.values()))
+        self._queues: WeakValueDictionary[tuple[str | None, ...], asyncio.Semaphore] = WeakValueDictionary()
+
+    async def run(self, job: Job, kind: Work, namespace: str, work: Callable[[], T]) -> T:
+        """A job queues among its own first, so only a few of a backlog ever stand before another's job."""
+        job.belongs_to(namespace)
+        threads, shares = self._limits[kind]
+        in_all = threads * shares
+        try:
+            async with (
+                self._queue(threads, kind, job.key, namespace),
+                self._queue(in_all * 3 // 4 if job.key else in_all, kind, job.key),
+                self._queue(in_all, kind),
+            ):
+                job.stop_if_abandoned()
+                loop = asyncio.get_running_loop()
+                return await loop.run_in_executor(self._pool, copy_context().run, job.run, work)
+        except asyncio.CancelledError:
+            job.abandon()
+            raise
+
+    def close(self) -> None:
+        """Waits for the work that has begun."""
+        self._pool.shutdown(cancel_futures=True)
+
+    def _queue(self, threads: int, *whose: str | None) -> asyncio.Semaphore:
+        return self._queues.get(whose) or self._queues.setdefault(whose, asyncio.Semaphore(threads))

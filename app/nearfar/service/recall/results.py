@@ -1,0 +1,80 @@
+"""From a recall's hits to its results. Only what may be returned is loaded, and it is counted first."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from nearfar.cache.views import View
+from nearfar.domain.memory import Placed
+from nearfar.domain.recall import RecallRequest, Result
+from nearfar.limits.jobs import reserve
+from nearfar.service.recall.search import Hit, Key, Spot
+from nearfar.store.history import histories
+
+T = TypeVar("T")
+
+_BYTES_A_TOKEN = 4
+
+
+def load_results(
+    views: dict[str, View], hits: list[Hit], request: RecallRequest
+) -> tuple[list[Result], int | None]:
+    """In the hits' order, and their tokens if there is a budget."""
+    budget = request.max_tokens
+    if budget is not None and (request.passages or request.history):
+        # Their length is not known yet, so only what cannot fit by itself may go.
+        hits = [hit for hit in hits if _known_tokens(hit) <= budget]
+    elif budget is not None:
+        hits, _ = _pack(hits, _known_tokens, budget)
+
+    size = sum(spot.size for hit in hits for spot in hit.spots())
+    results: dict[Key, Result] = {}
+    for name, view in views.items():
+        own = {hit.spot.seq: hit for hit in hits if hit.key[0] == name}
+        chunks = {seq: hit.chunk for seq, hit in own.items() if hit.chunk is not None}
+        spans: dict[int, list[list[int]]] = {}
+        older: dict[int, list[int]] = {}
+        if chunks or request.history:
+            with view.reader() as reader:
+                spans = reader.spans(view.head, list(chunks))
+                older = histories(reader, view.head, list(own)) if request.history else {}
+                size += reader.text_bytes(view.head, [seq for seqs in older.values() for seq in seqs])
+        reserve(size)
+        wanted = {spot.seq for hit in own.values() for spot in hit.spots()}.union(*older.values())
+        rows = view.rows(list(wanted))
+        for seq, hit in own.items():
+            placed = Placed(rows[seq], hit.spot.position)
+            result = results[hit.key] = Result(name, placed, hit.score, hit.votes, hit.parts)
+            if hit.before or hit.after:
+                result.before = [Placed(rows[turn.seq], turn.position) for turn in hit.before]
+                result.after = [Placed(rows[turn.seq], turn.position) for turn in hit.after]
+            if seq in spans:
+                result.passage = (spans[seq][chunks[seq]][0], spans[seq][chunks[seq]][1])
+            if request.history:
+                placed.history = [rows[each] for each in older[seq]]
+    in_order = [results[hit.key] for hit in hits]
+    return (in_order, None) if budget is None else _pack(in_order, _tokens_of, budget)
+
+
+def _pack(ranked: list[T], cost_of: Callable[[T], int], budget: int) -> tuple[list[T], int]:
+    """The best that fit, in order, and their tokens. One that is too long is passed over."""
+    packed, spent = [], 0
+    for each in ranked:
+        if spent + (cost := cost_of(each)) <= budget:
+            packed.append(each)
+            spent += cost
+    return packed, spent
+
+
+def _tokens(text_bytes: Iterable[int]) -> int:
+    """An estimate that needs no model: a token for every four bytes of each text's UTF-8, rounded up."""
+    return sum(-(-size // _BYTES_A_TOKEN) for size in text_bytes)
+
+
+def _known_tokens(hit: Hit) -> int:
+    spots: tuple[Spot, ...] = hit.spots() if hit.chunk is None else hit.before + hit.after
+    return _tokens(spot.text_bytes for spot in spots)
+
+
+def _tokens_of(result: Result) -> int:
+    texts = (result.text(), *(memory.content for memory in result.attached()))
+    return _tokens(len(text.encode()) for text in texts)
