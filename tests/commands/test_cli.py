@@ -271,7 +271,8 @@ def test_an_ascii_terminal_and_a_closed_pipe_give_no_traceback(nearfar, client, 
 
 def test_a_recall_imports_nothing_heavy(nearfar):
     heavy = "{'numpy', 'fastapi', 'sqlalchemy', 'mcp', 'nearfar.settings'}"
-    code = f"import sys, nearfar.commands.main; print(nearfar.commands.main.main(['recall', 'a']), *{heavy} & set(sys.modules))"
+    code = "import sys; from nearfar.commands.main import main; "
+    code += f"print(main(['recall', 'a']), *{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["0"]
 
 

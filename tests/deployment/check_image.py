@@ -41,7 +41,8 @@ def test_the_last_stage_alone_serves_with_no_download(stack):
 def test_the_model_inside_is_the_default_one(stack):
     """So a database can move between the image and an installed nearfar."""
     script = (
-        "import sys; from nearfar.settings import Settings; from nearfar.models.factory import create_embedder;"
+        "import sys; from nearfar.settings import Settings;"
+        "from nearfar.models.factory import create_embedder;"
         "print(create_embedder(Settings()).name);"
         "print(create_embedder(Settings(embedding_model=sys.argv[1])).name)"
     )
