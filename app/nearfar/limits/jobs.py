@@ -173,7 +173,7 @@ def is_patient() -> bool:
 
 def pause(seconds: float) -> None:
     """A sleep that ends if the job has to stop."""
-    until = time.monotonic() + seconds
-    while (left := until - time.monotonic()) > 0:
-        time.sleep(min(left, _NAP_SECONDS))
+    naps = max(1, math.ceil(seconds / _NAP_SECONDS)) if _current.get() else 1
+    for _ in range(naps):
+        time.sleep(max(seconds, 0) / naps)
         checkpoint()
