@@ -61,7 +61,7 @@ def test_analysing_text_holds_up_no_other_write(start, monkeypatch):
         lambda: running.load([note(f"m{at}", "ﷺ") for at in range(5)]),
         lambda: running.call("PATCH", "/memories/edited", {"content": "ﷺ", "vector": axis(1)}),
     ]
-    with holding(monkeypatch, delta, "terms_of_each", calls, lambda texts: "ﷺ" in texts) as meanwhile:
+    with holding(monkeypatch, delta.analysis, "analyse", calls, lambda texts: "ﷺ" in texts) as meanwhile:
         in_flight(running, 2)
         for namespace in ("default", "other"):
             meanwhile(lambda namespace=namespace: running.load([note("quick")], namespace=namespace))

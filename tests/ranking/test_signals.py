@@ -233,6 +233,14 @@ def test_a_later_row_with_no_figure_overtakes_from_further_behind_only_when_aske
     assert ids(service.recall("gym now", vector=axis(1))) == ["new", "old"]
 
 
+@pytest.mark.parametrize(("later", "first"), [("gym evenings", "old"), ("gym moved", "new")])
+def test_a_later_row_that_speaks_of_change_overtakes_from_further_behind(start_embedded, later, first):
+    service = start_embedded(**OWN_VECTORS)
+    old = note("gym mornings", "2023-01-01", id="old", vector=axis(1, 0.5))
+    service.load([old, note(later, id="new", vector=axis(1, 2.5))])
+    assert ids(service.recall("gym", vector=axis(1)))[0] == first
+
+
 @pytest.mark.parametrize(
     ("old", "new", "query"),
     [

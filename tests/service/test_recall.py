@@ -51,8 +51,8 @@ def test_a_query_is_literal_text(start_embedded, fusion):
 
 
 def test_rows_that_hold_no_terms_can_be_recalled(service):
-    service.load([note("a", "😀"), note("b", "the")])
-    assert ids(service.recall("zebra 😀", vector=axis(1), fusion="absolute")) == ["b", "a"]
+    service.load([note("a", "…"), note("b", "the")])
+    assert ids(service.recall("zebra …", vector=axis(1), fusion="absolute")) == ["b", "a"]
 
 
 def test_exclude_keeps_a_turn_from_answering_itself_and_leaves_positions_alone(service):

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearfar.domain.moments import HOUR, SECOND
-from nearfar.text import timecues_words
+from nearfar.text.detection import languages_of
+from nearfar.text.language import CODES, language
+from nearfar.text.time_rules import time_rules
 from nearfar.text.timecues import MAX_CUES, find_cues
 
 
@@ -21,7 +23,7 @@ def days(query, now=WEDNESDAY, zone=UTC):
     """Each cue as its first and last day."""
     return [
         "..".join(str(datetime.fromtimestamp(end // SECOND, zone).date()) for end in (cue.start, cue.end - 1))
-        for cue in find_cues(query, now=now, zone=zone)
+        for cue in find_cues(query, languages_of(query), now=now, zone=zone)
     ]
 
 
@@ -77,6 +79,21 @@ def days(query, now=WEDNESDAY, zone=UTC):
         ("Was war vor drei Tagen?", "2024-05-12..2024-05-12"),
         ("¿qué pasó la semana pasada?", "2024-05-06..2024-05-12"),
         ("il y a 3 jours", "2024-05-12..2024-05-12"),
+        ("去年の夏の旅行", "2023-06-01..2023-08-31"),
+        ("先月から読んだ本", "2024-04-01..2024-05-15"),
+        ("この前の金曜日", "2024-05-10..2024-05-10"),
+        ("月曜日に誰と会った？", "2024-05-13..2024-05-13"),
+        ("三月の出張", "2024-03-01..2024-03-31"),
+        ("gestern", "2024-05-14..2024-05-14"),
+        ("was war am 3. März 2023", "2023-03-03..2023-03-03"),
+        ("was habe ich seit Februar gelesen", "2024-02-01..2024-05-15"),
+        ("el 5 de marzo de 2023", "2023-03-05..2023-03-05"),
+        ("что я делал в марте", "2024-03-01..2024-03-31"),
+        ("две недели назад", "2024-04-28..2024-05-04"),
+        ("cosa ho fatto tre giorni fa", "2024-05-12..2024-05-12"),
+        ("mitä tein viime viikolla", "2024-05-06..2024-05-12"),
+        ("ماذا فعلت قبل ٣ أيام", "2024-05-12..2024-05-12"),
+        ("मैंने पिछले महीने क्या किया", "2024-04-01..2024-04-30"),
         ("qu'ai-je fait aujourd’hui", "2024-05-15..2024-05-15"),
     ],
 )
@@ -107,6 +124,7 @@ def test_a_named_time_becomes_its_days(query, expected):
         "how many days ago was it",
         "what is due next week",
         "来週は京都で会議があります",
+        "来週の金曜日に決めたい",
         "in March 2031",
         "on 30 February 2023",
         "2023-13-45",
@@ -117,20 +135,22 @@ def test_other_numbers_and_words_are_no_cue(query):
     assert days(query) == []
 
 
-@pytest.mark.parametrize("phrase", timecues_words.PERIODS)
-def test_every_listed_phrase_gets_past_the_quick_check(phrase):
-    assert [cue.text for cue in find_cues(phrase, now=WEDNESDAY, zone=UTC)] == [phrase]
+@pytest.mark.parametrize("code", CODES)
+def test_every_listed_phrase_is_read_in_its_language(code):
+    phrases = list(time_rules(language(code)).periods)
+    found = [find_cues(phrase, (language(code),), now=WEDNESDAY, zone=UTC) for phrase in phrases]
+    assert [cue.text for cues in found for cue in cues] == phrases
 
 
 def test_yesterday_is_the_callers():
     late = moment(datetime(2024, 5, 15, 20, tzinfo=UTC))
-    (cue,) = find_cues("yesterday", now=late, zone=ZoneInfo("Asia/Tokyo"))
+    (cue,) = find_cues("yesterday", languages_of("yesterday"), now=late, zone=ZoneInfo("Asia/Tokyo"))
     assert cue.start == moment(datetime(2024, 5, 14, 15, tzinfo=UTC))
 
 
 def test_the_day_that_the_clocks_go_forward_is_short():
     monday = moment(datetime(2024, 4, 1, 12, tzinfo=UTC))
-    (cue,) = find_cues("yesterday", now=monday, zone=ZoneInfo("Europe/Berlin"))
+    (cue,) = find_cues("yesterday", languages_of("yesterday"), now=monday, zone=ZoneInfo("Europe/Berlin"))
     assert cue.end - cue.start == 23 * HOUR
 
 
@@ -154,6 +174,6 @@ PIECES = (
 def test_no_query_raises_at_either_end_of_the_calendar(pieces, day, hours):
     now = moment(datetime(day.year, day.month, day.day, tzinfo=UTC))
     for query in (" ".join(pieces), "".join(pieces), "yesterday, last winter, this year, in December"):
-        for cue in find_cues(query, now=now, zone=timezone(timedelta(hours=hours))):
+        for cue in find_cues(query, languages_of(query), now=now, zone=timezone(timedelta(hours=hours))):
             assert cue.start <= now
             assert cue.start < cue.end

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,10 @@ from nearfar.index.arrays import running_total
 from nearfar.index.postings import Postings, invert
 from nearfar.index.rows import NEVER, label_hash
 from nearfar.index.vectors import Halves, to_unit
-from nearfar.text.analysis import terms_of_each
-from nearfar.text.traits import traits_of_each
+from nearfar.text import analysis
 
-# By text: its terms and its traits.
-Analysed = dict[str, tuple[NDArray[np.uint64], int]]
+# By text: its terms, its length and its traits.
+Analysed = dict[str, tuple[NDArray[np.uint64], int, int]]
 
 
 @dataclass(slots=True)
@@ -37,9 +37,9 @@ def analyse(texts: Iterable[str]) -> Analysed:
     distinct = list(dict.fromkeys(texts))
     if not distinct:
         return {}
-    terms, lengths = terms_of_each(distinct)
-    bounds, traits = running_total(lengths).tolist(), traits_of_each(distinct).tolist()
-    return {text: (terms[bounds[at] : bounds[at + 1]], traits[at]) for at, text in enumerate(distinct)}
+    terms, sizes, lengths, traits = analysis.analyse(distinct)
+    each = (terms[start:end] for start, end in pairwise(running_total(sizes).tolist()))
+    return dict(zip(distinct, zip(each, lengths.tolist(), traits.tolist(), strict=True), strict=True))
 
 
 def prepare(rows: Sequence[Memory], known: Analysed | None = None) -> Delta | None:
@@ -48,10 +48,10 @@ def prepare(rows: Sequence[Memory], known: Analysed | None = None) -> Delta | No
     if (delta := prepare_edits(rows)) is None:
         return None
     analysed = known | analyse(row.content for row in rows if row.content not in known)
-    terms, traits = zip(*(analysed[row.content] for row in rows), strict=True)
-    lengths = np.array(list(map(len, terms)), np.int32)
-    delta.columns |= {"length": lengths.astype(np.float32), "traits": np.array(traits)}
-    delta.postings = invert(np.concatenate(terms), lengths)
+    terms, lengths, traits = zip(*(analysed[row.content] for row in rows), strict=True)
+    delta.columns |= {"length": np.array(lengths, np.float32), "traits": np.array(traits)}
+    sizes = np.array(list(map(len, terms)), np.int32)
+    delta.postings = invert(np.concatenate(terms), sizes, np.array(lengths, np.int32))
     return delta
 
 

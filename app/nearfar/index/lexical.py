@@ -2,17 +2,31 @@
 
 import math
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from nearfar.domain.listed import NO_SLOTS, Listed, Mask, Scores, Slots, nth_best
 from nearfar.index.postings import Postings, merge
 from nearfar.index.rows import Rows
-from nearfar.text.analysis import Terms
+from nearfar.text.analysis import LANGUAGE_MARKS, Terms, marked_languages
+from nearfar.text.detection import Languages
+from nearfar.text.query import Query, Sought, near_misses
 
 K1 = 0.9
 B = 0.4
+# Outside English. Characters and fragments recur by chance, so their repeats say less.
+K1_FOREIGN = 0.4
+# What a match is worth if it is only with a word's fragments, or with a word that is one slip away.
+LOOSE_MATCH = 0.6
+
+# Typos are looked for in this many of a query's words that no row holds, the longest.
+_MOST_MISSPELT = 2
+# A word that more rows than this hold, and more than this share of them, is not what a typo stands for.
+_RARE_ROWS = 5
+_RARE_SHARE = 0.01
+_PAST_MARKS = np.uint64(max(LANGUAGE_MARKS.values()) + 1)
 
 # A block is merged into the one before it once that is no more than this many times its size.
 _MERGE_RATIO = 4
@@ -31,7 +45,8 @@ _LARGEST_BLOCK = 4_000_000
 class Matches:
     """What one query's terms matched."""
 
-    # Each distinct term's idf, those that no row holds included, and the rows that hold it, in order of slot.
+    # What was sought, whether any row holds it or not; its weighted idf; and its rows, in order of slot.
+    sought: list[Sought]
     idf: list[float]
     holders: list[Slots]
     # BM25 by slot.
@@ -54,6 +69,39 @@ class Matches:
                     if len(sample := sample[eligible[sample - start]]) >= count:
                         return nth_best(self.scores[sample], count)
         return _ABOVE_ZERO
+
+
+class _Holders(NamedTuple):
+    slots: Slots
+    # For each, BM25's factor for repeats and length.
+    strengths: Scores
+    live: int
+
+
+_NO_HOLDERS = _Holders(NO_SLOTS, np.zeros(0, np.float32), 0)
+
+
+def _either(alternatives: list[_Holders], rows: Rows) -> _Holders:
+    """Several terms as one. A row counts by the best that it holds."""
+    found = [each for each in alternatives if each.live]
+    if len(found) < 2:
+        return found[0] if found else _NO_HOLDERS
+    slots = np.concatenate([each.slots for each in found])
+    order = slots.argsort(kind="stable")
+    slots, strengths = slots[order], np.concatenate([each.strengths for each in found])[order]
+    starts = np.append(True, slots[1:] != slots[:-1]).nonzero()[0]
+    slots = slots[starts]
+    return _Holders(slots, np.maximum.reduceat(strengths, starts), int(rows.alive[slots].sum()))
+
+
+def _in_part(fragments: list[_Holders], whole: Slots, rows: Rows) -> tuple[Slots, Scores]:
+    """The rows that lack a word but hold some of its fragments. Just one is chance."""
+    slots = np.concatenate([each.slots for each in fragments])
+    held = np.bincount(slots, minlength=rows.count)
+    held[whole] = 0
+    telling = held[slots] > 1
+    strengths = np.concatenate([each.strengths for each in fragments])
+    return slots[telling], strengths[telling] * (LOOSE_MATCH / len(fragments))
 
 
 class Lexical:
@@ -100,29 +148,79 @@ class Lexical:
             total += size
         return start
 
-    def match(self, terms: Terms, rows: Rows) -> Matches:
-        """`terms` must be distinct. The statistics are those of the live rows."""
-        runs, sizes = self._look_up(terms)
-        slots = np.concatenate([block.slots[run] for block, run in runs], dtype=np.intp) if runs else NO_SLOTS
+    def languages(self, rows: Rows) -> Languages:
+        """Those besides English in which the live rows' Latin letters were read."""
+        marks = set()
+        for block in self.blocks:
+            if block.terms[0] < _PAST_MARKS:
+                for at, mark in enumerate(block.terms[: block.terms.searchsorted(_PAST_MARKS)].tolist()):
+                    slots = block.slots[block.offsets[at] : block.offsets[at + 1]]
+                    if mark not in marks and (rows.alive[slots[-1]] or rows.alive[slots].any()):
+                        marks.add(mark)
+        return marked_languages(marks) if marks else ()
+
+    def match(self, query: Query, rows: Rows) -> Matches:
+        """The statistics are those of the live rows."""
+        sought, k1 = query.sought, K1 if query.in_english else K1_FOREIGN
+        terms = [term for each in sought for term in each.terms]
+        terms += [term for each in sought for term in each.fragments]
+        by_term = iter(self._holders(terms, rows, k1))
+        found = [
+            _either(list(islice(by_term, len(each.terms))), rows) if len(each.terms) > 1 else next(by_term)
+            for each in sought
+        ]
+        unknown = [(at, each.spelt) for at, each in enumerate(sought) if each.spelt and not found[at].live]
+        for at, spelt in sorted(unknown, key=lambda pair: -len(pair[1][0]))[:_MOST_MISSPELT]:
+            found[at] = self._misspelt(near_misses(*spelt, query.held), rows, k1)
+
+        matches = Matches([], [], [], np.zeros(rows.count, np.float32))
+        for each, (slots, strengths, held_by) in zip(sought, found, strict=True):
+            fragments = list(islice(by_term, len(each.fragments)))
+            if each.optional and not held_by:
+                continue
+            idf = each.weight * math.log(1 + (rows.live - held_by + 0.5) / (held_by + 0.5))
+            matches.sought.append(each)
+            matches.idf.append(idf)
+            matches.holders.append(slots)
+            # Term by term whatever the blocks, so equal rows get equal sums.
+            if held_by:
+                np.add.at(matches.scores, slots, strengths * (idf * (k1 + 1)))
+            if fragments:
+                slots, strengths = _in_part(fragments, slots, rows)
+                np.add.at(matches.scores, slots, strengths * (idf * (k1 + 1)))
+        return matches
+
+    def _misspelt(self, terms: Terms, rows: Rows, k1: float) -> _Holders:
+        """The holders of the rare ones among a word's near misses."""
+        held: set[int] = set()
+        for block in self.blocks:
+            nearest = block.terms.take(block.terms.searchsorted(terms), mode="clip")
+            held.update(terms[nearest == terms].tolist())
+        if not held:
+            return _NO_HOLDERS
+        most = max(_RARE_ROWS, _RARE_SHARE * rows.live)
+        rare = _either([each for each in self._holders(sorted(held), rows, k1) if each.live <= most], rows)
+        return rare._replace(strengths=rare.strengths * LOOSE_MATCH)
+
+    def _holders(self, terms: list[int], rows: Rows, k1: float) -> list[_Holders]:
+        runs, sizes = self._look_up(np.array(terms, np.uint64)) if terms else ([], [])
+        if not runs or not rows.live:
+            return [_NO_HOLDERS] * len(terms)
+        slots = np.concatenate([block.slots[run] for block, run in runs], dtype=np.intp)
+        counts = np.concatenate([block.counts[run] for block, run in runs], dtype=np.float32)
+        strengths = np.concatenate([block.lengths[run] for block, run in runs], dtype=np.float32)
+        strengths *= k1 * B * rows.live / (rows.live_length or 1)
+        strengths += k1 * (1 - B)
+        strengths += counts
+        np.divide(counts, strengths, out=strengths)
         of_terms = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
         if rows.live < rows.count:
             alive = rows.alive.take(slots)
             sizes = [int(np.count_nonzero(alive[of_term])) for of_term in of_terms]
-        live = rows.live
-        idf = [math.log(1 + (live - held_by + 0.5) / (held_by + 0.5)) for held_by in sizes]
-        scores = np.zeros(rows.count, np.float32)
-        if runs and rows.live_length:
-            counts = np.concatenate([block.counts[run] for block, run in runs], dtype=np.float32)
-            weights = np.concatenate([block.lengths[run] for block, run in runs], dtype=np.float32)
-            weights *= K1 * B * live / rows.live_length
-            weights += K1 * (1 - B)
-            weights += counts
-            np.divide(counts, weights, out=weights)
-            for of_term, value in zip(of_terms, idf, strict=True):
-                weights[of_term] *= value * (K1 + 1)
-            # Term by term whatever the blocks, so equal rows get equal sums.
-            np.add.at(scores, slots, weights)
-        return Matches(idf, [slots[of_term] for of_term in of_terms], scores)
+        return [
+            _Holders(slots[of_term], strengths[of_term], live) if live else _NO_HOLDERS
+            for of_term, live in zip(of_terms, sizes, strict=True)
+        ]
 
     def _look_up(self, terms: Terms) -> tuple[list[tuple[Postings, slice]], list[int]]:
         """Each term's runs of entries, block by block, and how many entries it has in all."""

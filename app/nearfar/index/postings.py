@@ -35,11 +35,11 @@ class Postings(NamedTuple):
         return Postings(self.terms[held], offsets, slots, self.counts[kept], self.lengths[kept])
 
 
-def invert(terms: Terms, lengths: NDArray[np.int32]) -> Postings:
-    """From the terms of consecutive rows, which are given slots from 0."""
+def invert(terms: Terms, sizes: NDArray[np.int32], lengths: NDArray[np.int32]) -> Postings:
+    """From the terms of consecutive rows, `sizes` to each. The rows are given slots from 0."""
     order = terms.argsort(kind="stable")
     terms = terms[order]
-    slots = np.arange(len(lengths), dtype=np.int32).repeat(lengths)[order]
+    slots = np.arange(len(lengths), dtype=np.int32).repeat(sizes)[order]
     # Both end in a True that closes the last entry.
     new_term = np.ones(len(terms) + 1, np.bool_)
     new_term[1:-1] = terms[1:] != terms[:-1]

@@ -13,13 +13,14 @@ from nearfar.text.traits import Trait
 
 # Only this many of the best rows on each side are compared.
 _RIVALS = 6
-# Unless both rows hold a figure, the later one is less often an update, and may trail by only this share.
+# Unless both rows hold a figure, or the later one speaks of change, it is less often an update, and may trail
+# by only this share.
 _WITHOUT_FIGURES = 0.6
 # Within an hour, a later row is less often an update still, and a turn of the same conversation is none.
 _IN_ONE_SITTING = 0.25
 # Each row of a pair moves by this share of the lead: just enough to cross.
 _MOVE = 0.55
-_NUMBER = int(Trait.NUMBER)
+_NUMBER, _CHANGE = int(Trait.NUMBER), int(Trait.CHANGE)
 
 
 def updates_first(relevance: Scores, rows: Candidates, settled: Mask, widest: float) -> Scores:
@@ -64,7 +65,8 @@ def _overtaken(
         # A date to come is no news.
         if when[ahead] < when[behind] <= rows.asked.as_of + DAY and score[behind] > 0:
             figures = traits[ahead] & traits[behind] & _NUMBER
-            likely = 2 if wording.tense == "present" else 1 if figures else without_figures
+            changed = traits[behind] & _CHANGE and not wording.asks_what_happened
+            likely = 2 if wording.tense == "present" else 1 if figures or changed else without_figures
             if when[behind] <= when[ahead] + HOUR:
                 likely *= 0 if conversation[ahead] == conversation[behind] != 0 else _IN_ONE_SITTING
             lead = math.log(score[ahead] / score[behind])

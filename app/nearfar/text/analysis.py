@@ -1,147 +1,204 @@
-"""Text to terms, the same way for memories and queries. A term is known by a 64-bit hash of its spelling."""
+"""A memory's text to its terms. A term is known by a 64-bit hash of its spelling.
+
+The chain is: `regular` characters, `pieces`, `units`, then in each word's language stop words, `stems` and
+`fragments`. `query.py` sends a query down the same chain.
+"""
 
 import re
-import threading
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from array import array
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import regex
 import Stemmer
 from numpy.typing import NDArray
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64_intdigest
 
-from nearfar.text.irregular import BASE_OF
-from nearfar.text.unicode import normalized
+from nearfar.text.detection import Languages, languages_of, script_of
+from nearfar.text.language import CODES, ENGLISH, UNKNOWN, Language, TokenCache, language, written_in
+from nearfar.text.splitting import PLAIN_WORD, Unit, grams, pieces, units
+from nearfar.text.traits import Trait, is_question, traits_of_token
+from nearfar.text.unicode import regular, unmarked
 
-# Raise the number whenever the same text would give other terms or columns: snapshots are then rebuilt.
-ANALYSIS_VERSION = f"4/{Stemmer.version()}/{unicodedata.unidata_version}"
+# Raise the number whenever the same text would give other terms or traits: snapshots are then rebuilt.
+ANALYSIS_VERSION = f"5/{Stemmer.version()}/{regex.__version__}/{unicodedata.unidata_version}"
 
 Terms = NDArray[np.uint64]
-Read = TypeVar("Read")
 
-STOP_WORDS = frozenset(
-    """a about above after again against all am an and any are as at be because been before being below
-    between both but by can could did do does doing down during each few for from further had has have
-    having he her here hers herself him himself his how i if in into is it its itself just me more
-    most my myself no nor not now of off on once only or other our ours ourselves out over own same
-    she should so some such than that the their theirs them themselves then there these they this
-    those through to too under until up very was we were what when where which while who whom why will
-    with would you your yours yourself yourselves aren't can't couldn't didn't doesn't don't hadn't
-    hasn't haven't isn't shouldn't wasn't weren't won't wouldn't""".split()  # noqa: SIM905
-)
+# The lowest bit of a term is free. While a text is analysed, it marks one that does not add to its length.
+_UNCOUNTED = 1
+TERM_BITS = 2**64 - 1 - _UNCOUNTED
+# A memory whose Latin letters were not read as English holds a term that says how. These terms sort first.
+LANGUAGE_MARKS = {code: 2 * place for place, code in enumerate((*CODES, UNKNOWN.code))}
+# One look-up gives all that a token holds, so its traits travel as a term with this bit and none above it.
+_TRAITS = 1 << 16
 
-_SINGLES = r"\p{Han}\p{Hangul}"
-_UNSPACED = _SINGLES + r"\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_WORD = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*+"
-_PIECE = regex.compile(rf"([[{_UNSPACED}]--\p{{P}}]+)|({_WORD}(?:[-_./:@']++{_WORD})*+)", regex.V1)
-_JOINER = regex.compile(r"[-_./:@]+")
-_IDENTIFIER = regex.compile(r"[\d_@]|\w\.\w")
-# These look like identifiers but name no one thing: "10-year-old", "100mb", "19.99", "10:30", dates, "u.s.a".
-_EVERYDAY = re.compile(r"[\d:/-]+(?:\.\d+)?(?:[a-z][a-z-]*)?|(?:[a-z]\.)+[a-z]|.{,4}")
-_MAY_HOLD_IDENTIFIER = re.compile(r"[\d_@]|\.\w")
-_ANY_UNSPACED = regex.compile(f"[{_UNSPACED}]")
-_CLITIC = regex.compile(r"'(?:s|m|d|re|ve|ll)$")
-_MEANS_ALONE = regex.compile(f"[{_SINGLES}]")
-# Marks are dropped only where people leave them out; in Thai, Hindi or kana they make another word.
-_OPTIONAL_MARKS = regex.compile(
-    r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Arabic}\p{Hebrew}])\p{Mn}+|[\u00ad\ufe0f]"
-)
-
-_stemmer = Stemmer.Stemmer("english", 0)
-_stemming = threading.Lock()
+_FRAGMENT = 4
+_LONGEST_WORD = 40
+# In text of no known language, a shorter word is more likely plain English.
+_SHORTEST_UNKNOWN_COMPOUND = 12
+# In mid-sentence, or all in capitals. Starting with the capital lets the search skip ahead.
+_CAPITALISED = re.compile(r"[A-Z](?:(?<=[\w,] .)[A-Za-z]{,9}|(?<!\w.)[A-Z]{1,2})(?![\w+#-]|\.\w|'t)")
+_NAME = re.compile(ENGLISH.data["name"])
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\u00a0\u202f\u2009](?=\d{3}\b)")
 
 
-def fold(text: str) -> str:
-    """Without case, width or accents."""
-    if text.isascii():
-        return text.lower()
-    decomposed = normalized("NFKD", normalized("NFKD", text).casefold())
-    return normalized("NFC", _OPTIONAL_MARKS.sub("", decomposed)).replace("’", "'")
+def term(spelling: str) -> int:
+    return xxh3_64_intdigest(spelling.encode()) & TERM_BITS
 
 
-def spellings(text: str) -> Iterator[str]:
-    for unspaced, joined in _PIECE.findall(fold(text)):
-        if unspaced:
-            yield from _grams(unspaced)
-            continue
-        joined = _CLITIC.sub("", joined)
-        words = _JOINER.split(joined)
-        if len(words) > 1 and _IDENTIFIER.search(joined):
-            yield joined
-        for word in words:
-            if word not in STOP_WORDS:
-                parts = [BASE_OF.get(part, part) for part in word.split("'") if part]
-                with _stemming:
-                    stems = _stemmer.stemWords(parts)
-                yield from stems
+def tokens_of(text: str) -> list[str]:
+    return (text if text.isascii() else _SPACED_THOUSANDS.sub("", text)).split()
 
 
-def _grams(run: str) -> Iterator[str]:
-    """With no spaces to go by, each pair of characters is a term, and so is one that can be a word."""
-    yield from [run] if len(run) == 1 else _MEANS_ALONE.findall(run)
-    yield from map(str.__add__, run, run[1:])
+def language_of(word: str, languages: Languages) -> Language | None:
+    """The text's language for the word's script, or else the commonest that has that script."""
+    script = script_of(word)
+    if script == "Latin":
+        return languages[0]
+    return next((each for each in (*languages[1:], *written_in(script)) if script in each.scripts), None)
 
 
-class TokenCache(dict[str, Read]):
-    """What lies between spaces recurs, so most of a text is analysed by look-up."""
-
-    _MOST = 40_000
-    _LONGEST = 24
-
-    def __init__(self, read: Callable[[str], Read]) -> None:
-        self._read = read
-
-    def __missing__(self, token: str) -> Read:
-        found = self._read(token)
-        if len(token) <= self._LONGEST:
-            if len(self) >= self._MOST:
-                self.clear()
-            self[token] = found
-        return found
+def is_stop_word(word: str, read_as: Language | None) -> bool:
+    return read_as is not None and word in read_as.stop_words
 
 
-def _hashed(spelt: Iterable[str]) -> bytes:
-    return b"".join([xxh3_64_digest(spelling.encode()) for spelling in spelt])
+def stems(word: str, read_as: Language | None) -> list[str]:
+    """Its stem; and if that differs, the stem that it would have had if typed without its accents."""
+    bare = unmarked(word)
+    if read_as is None or not read_as.spaced:
+        return [bare]
+    stem = unmarked(read_as.stem(word))
+    return [stem] if bare == word else list(dict.fromkeys((stem, unmarked(read_as.stem(bare)))))
 
 
-_terms_of_token = TokenCache(lambda token: _hashed(spellings(token))).__getitem__
+def fragments(word: str) -> list[int]:
+    """The terms of its runs of four letters, with its ends marked. They find what a stemmer cannot relate.
+
+    "Termin" shares most of its own with "Zahnarzttermin". English gains too little to pay for them.
+    """
+    if len(word) > _LONGEST_WORD:
+        return []
+    marked = f"<{unmarked(word)}>"
+    runs = dict.fromkeys(marked[at : at + _FRAGMENT] for at in range(len(marked) - _FRAGMENT + 1))
+    return [term(" " + run) for run in runs]
 
 
-def _packed(text: str) -> bytes:
-    return b"".join(map(_terms_of_token, text.split()))
+def names(text: str, languages: Languages) -> list[str]:
+    """The stop words that are written as names: "Plan A", "ask Will", "the US"."""
+    stop_words = languages[0].stop_words
+    found = [word.lower() for word in _CAPITALISED.findall(text) + _NAME.findall(text) if word != "I"]
+    return [word for word in found if word in stop_words]
 
 
-def terms(text: str) -> Terms:
-    """In the order of the text, with repeats."""
-    return np.frombuffer(_packed(text), np.uint64)
+def _terms(unit: Unit, languages: Languages) -> list[int]:
+    word, uncounted = unit.text, _UNCOUNTED * (not unit.counted)
+    if not unit.is_word:
+        return [term(unmarked(word)) | uncounted]
+    read_as = language_of(word, languages)
+    as_english = read_as is ENGLISH or read_as is UNKNOWN
+    is_stop = is_stop_word(word, read_as)
+    if is_stop and as_english:
+        return []
+    stem, *others = stems(word, read_as)
+    in_latin = read_as is languages[0]
+    if in_latin and not as_english:
+        # The language may have been mistaken, so the word is kept as English too, even if it is a stop word.
+        others += (other for other in stems(word, ENGLISH) if other != stem and other not in others)
+    extra = list(map(term, others))
+    maybe_compound = read_as is UNKNOWN and len(word) >= _SHORTEST_UNKNOWN_COMPOUND
+    if (maybe_compound or not as_english) and not (is_stop or unit.optional):
+        extra += fragments(word) + [LANGUAGE_MARKS[languages[0].code]] * in_latin
+    return [term(stem) | uncounted | _UNCOUNTED * is_stop, *(each | _UNCOUNTED for each in extra)]
 
 
-def terms_of_each(texts: Sequence[str]) -> tuple[Terms, NDArray[np.int32]]:
-    """All the texts' terms end to end, and how many each has."""
-    packed = [_packed(text) for text in texts]
-    lengths = np.fromiter(map(len, packed), np.int32, len(packed)) // 8
-    return np.frombuffer(b"".join(packed), np.uint64), lengths
+def _packed(terms: Iterable[int]) -> bytes:
+    return array("Q", terms).tobytes()
 
 
-def identifiers(text: str) -> Terms:
-    """The distinct terms that stand for a code, a file name or an address."""
-    found = [
-        spelling
-        for token in (text.split() if _MAY_HOLD_IDENTIFIER.search(text) else ())
-        if _MAY_HOLD_IDENTIFIER.search(token)
-        for spelling in _whole_identifiers(token)
-    ]
-    return np.frombuffer(_hashed(dict.fromkeys(found)), np.uint64)
+class _Analyser:
+    """The chain for one set of languages, with what it made of the tokens that it has seen."""
+
+    def __init__(self, languages: Languages, cached: int) -> None:
+        self._languages = languages
+        self._of_token = TokenCache(self._read, cached).__getitem__
+
+    def packed(self, text: str) -> bytes:
+        """The text's terms, and among them its tokens' traits."""
+        packed = b"".join(map(self._of_token, tokens_of(text)))
+        if named := names(text, self._languages):
+            packed += _packed(term(stems(name, self._languages[0])[0]) | _UNCOUNTED for name in named)
+        return packed
+
+    def _read(self, token: str) -> bytes:
+        if plain := PLAIN_WORD.fullmatch(token):
+            if (word := plain[1].lower()) != token:
+                return self._of_token(word)
+            found = [_packed(_terms(Unit(word, is_word=True), self._languages))]
+        else:
+            found = [self._of_piece(piece, len(token)) for piece in pieces(regular(token))]
+        if traits := traits_of_token(self._languages, token):
+            found.append(_packed([_TRAITS | traits << 1 | _UNCOUNTED]))
+        return b"".join(found)
+
+    def _of_piece(self, piece: regex.Match[str], of_length: int) -> bytes:
+        if piece["run"]:
+            # As `units` would, but without an object for each character.
+            return _packed(map(term, chain(*grams(piece[0]))))
+        if len(piece[0]) <= TokenCache.LONGEST < of_length:
+            return self._of_token(piece[0])
+        return _packed(each for unit in units([piece]) for each in _terms(unit, self._languages))
 
 
-def _whole_identifiers(token: str) -> Iterator[str]:
-    for _, joined in _PIECE.findall(fold(token)):
-        if _IDENTIFIER.search(joined) and not _EVERYDAY.fullmatch(whole := next(spellings(joined), "")):
-            yield whole
+_ENGLISH_ANALYSER = _Analyser((ENGLISH,), 50_000)
 
 
-def is_unspaced(text: str) -> bool:
-    """Whether it starts in a script whose words, or their endings, are not set off by spaces."""
-    return bool(_ANY_UNSPACED.match(text))
+@lru_cache(maxsize=8)
+def _other_analyser(languages: Languages) -> _Analyser:
+    return _Analyser(languages, 8_000)
+
+
+def _analyser(languages: Languages) -> _Analyser:
+    return _ENGLISH_ANALYSER if languages == (ENGLISH,) else _other_analyser(languages)
+
+
+class Analysed(NamedTuple):
+    # All the texts' terms end to end, with repeats, and how many each text has.
+    terms: Terms
+    sizes: NDArray[np.int32]
+    # Each text's length: its terms, but for those that repeat others in another form.
+    lengths: NDArray[np.int32]
+    traits: NDArray[np.uint8]
+
+
+def analyse(texts: Sequence[str]) -> Analysed:
+    packed, traits = [], np.zeros(len(texts), np.uint8)
+    for at, text in enumerate(texts):
+        languages = languages_of(text)
+        packed.append(_analyser(languages).packed(text))
+        if is_question(languages, text):
+            traits[at] = Trait.QUESTION
+    found = np.frombuffer(b"".join(packed), np.uint64)
+    sizes = np.fromiter(map(len, packed), np.int32, len(packed)) // 8
+    ends = sizes.cumsum()
+    uncounted = (found & _UNCOUNTED).nonzero()[0]
+    lengths = sizes - np.bincount(ends.searchsorted(uncounted, "right"), minlength=len(texts))
+    is_traits = found // _TRAITS == 1
+    holders = ends.searchsorted(is_traits.nonzero()[0], "right")
+    np.bitwise_or.at(traits, holders, (found[is_traits] >> 1).astype(np.uint8))
+    sizes -= np.bincount(holders, minlength=len(texts))
+    return Analysed(found[~is_traits] & TERM_BITS, sizes, lengths.astype(np.int32), traits)
+
+
+def length_of(text: str, languages: Languages) -> int:
+    """As `analyse` counts it."""
+    return sum(not each & _UNCOUNTED for each in array("Q", _analyser(languages).packed(text)))
+
+
+def marked_languages(marks: Iterable[int]) -> Languages:
+    held = set(marks)
+    return tuple(language(code) for code, mark in LANGUAGE_MARKS.items() if mark in held)

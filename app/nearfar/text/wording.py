@@ -1,32 +1,12 @@
-"""What an English query's wording says about the answer that it wants. Other queries say nothing here."""
+"""What a query's wording says about the answer that it wants, by the rules in its languages' files."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
-_CHARACTERS_READ = 1000
+from nearfar.text.detection import Languages
+from nearfar.text.unicode import fold
 
-# These frame a question; its answer has no reason to repeat them.
-_FRAMING = re.compile(
-    r"\b(?:how (?:many|much|long|often)|(?:what|which) (?:kind|type|sort)s? of|remind me|tell me)\b"
-)
-_WHEN = re.compile(
-    r"(?:^|[,.?!] )when\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b"
-    r"|\bmany (?:days|weeks|months|years)\b"
-)
-# Not a leading "was", which starts German questions.
-_HAPPENED = re.compile(r"\b(?:did|were|had)\b| was\b")
-_EARLIER = re.compile(r"\b(?:first|original(?:ly)?|initial(?:ly)?|previous(?:ly)?|earlier|former|used to)\b")
-_PRESENT = re.compile(
-    r"\b(?:current(?:ly)?|now(?:adays)?|latest|most recent(?:ly)?|so far|still|these days)\b"
-)
-_YOU_SPOKE = re.compile(
-    r"\b(?:did you|you(?: had| have|'ve)? (?:\w+[^\We]ed|said|told|gave|wrote|made)"
-    r"|your (?:\w+ )?(?:advice|answer|reply|suggestion|recommendation)s?)\b"
-)
-# A question about "us", or one that asks for advice, may be answered by either side.
-_EITHER_VOICE = re.compile(r"\b(?:we|our|how (?:do|can|to) i|(?:should|can|could) i)\b")
-_MYSELF = re.compile(r"\b(?:i|my)\b")
+_CHARACTERS_READ = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,26 +17,30 @@ class Wording:
     tense: Literal["past", "present"] | None
 
 
-def read_wording(query: str) -> Wording:
-    text = _plain(query)
+def read_wording(query: str, languages: Languages) -> Wording:
+    text = fold(query[:_CHARACTERS_READ])
+    earlier, present = says("earlier", text, languages), says("present", text, languages)
     return Wording(
-        asks_when=bool(_WHEN.search(text)),
-        asks_what_happened=bool(_HAPPENED.search(text)),
-        tense="past" if _EARLIER.search(text) else "present" if _PRESENT.search(text) else None,
+        asks_when=says("when", text, languages),
+        asks_what_happened=says("happened", text, languages),
+        tense="past" if earlier else "present" if present else None,
     )
 
 
-def voice_asked_for(query: str) -> Literal["asker", "assistant"] | None:
+def voice_asked_for(query: str, languages: Languages) -> Literal["asker", "assistant"] | None:
     """Whose words it is after, going by its pronouns."""
-    text = _plain(query)
-    if "you" in text and _YOU_SPOKE.search(text):
+    text = fold(query[:_CHARACTERS_READ])
+    if says("you_spoke", text, languages):
         return "assistant"
-    return "asker" if _MYSELF.search(text) and not _EITHER_VOICE.search(text) else None
+    # A question about "us", or one that asks for advice, may be answered by either side.
+    return "asker" if says("myself", text, languages) and not says("either_voice", text, languages) else None
 
 
-def framing(query: str) -> list[str]:
-    return _FRAMING.findall(_plain(query))
+def framing(query: str, languages: Languages) -> list[str]:
+    """The phrases that frame a question; its answer has no reason to repeat them."""
+    text = fold(query[:_CHARACTERS_READ])
+    return [phrase for language in languages for phrase in language.pattern("framing").findall(text)]
 
 
-def _plain(query: str) -> str:
-    return query[:_CHARACTERS_READ].lower().replace("’", "'")
+def says(rule: str, folded: str, languages: Languages) -> bool:
+    return any(language.pattern(rule).search(folded) for language in languages)

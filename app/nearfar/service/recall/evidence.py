@@ -16,7 +16,6 @@ from nearfar.index.rows import NO_TURN, Rows
 from nearfar.ranking.candidates import Candidates, Identifiers, Turns, Voices
 from nearfar.ranking.fused import FAR, LEXICAL, NEAR
 from nearfar.service.recall.query import Question, Reading, read_query
-from nearfar.text import analysis
 from nearfar.text.timecues import TimeCue
 from nearfar.text.wording import voice_asked_for
 
@@ -43,7 +42,7 @@ class Words:
 
 def search_words(index: NamespaceIndex, question: Question, scope: Scope, count: int) -> Words:
     reading = read_query(index, question)
-    matches = index.lexical.match(np.array(reading.terms, np.uint64), index.rows)
+    matches = index.lexical.match(reading.query, index.rows)
     by_side = _lexical_lists(index, matches, scope, reading.asked.cues, count)
     lexical = reduce(Listed.joined, by_side)
     if len(by_side) > 1 or reading.asked.cues:
@@ -85,7 +84,7 @@ def gather(
         timestamp=rows.timestamp[slots],
         pinned=rows.pinned[slots],
         length=rows.length[slots],
-        identifiers=_identifiers(query, reading.terms, matches, rows, slots),
+        identifiers=_identifiers(matches, rows, slots),
         voices=_voices(index, query, reading, slots),
         turns=_turns(rows, slots, is_far),
         asked=reading.asked,
@@ -150,15 +149,12 @@ def _weighed_terms(matches: Matches, slots: Slots) -> tuple[Scores, Mask]:
     return np.array([round(idf[at] / total * 2**20) / 2**20 for at in rarest]), holds
 
 
-def _identifiers(
-    query: str, terms: list[int], matches: Matches, rows: Rows, slots: Slots
-) -> Identifiers | None:
-    identifiers = analysis.identifiers(query)[:_WEIGHED_TERMS].tolist()
-    if not identifiers:
-        return None
+def _identifiers(matches: Matches, rows: Rows, slots: Slots) -> Identifiers | None:
+    pairs = zip(matches.sought, matches.holders, strict=True)
+    identifiers = [holders for each, holders in pairs if each.identifier][:_WEIGHED_TERMS]
     known, held = 0.0, np.zeros(len(slots))
-    for term, holders in zip(terms, matches.holders, strict=True):
-        if term in identifiers and (live := int(np.count_nonzero(rows.alive[holders]))):
+    for holders in identifiers:
+        if live := int(np.count_nonzero(rows.alive[holders])):
             share = min(1, _RARE / live) / len(identifiers)
             known += share
             held += share * _holding(holders, slots)
@@ -173,13 +169,15 @@ def _voices(index: NamespaceIndex, query: str, reading: Reading, slots: Slots) -
         # A name in a row makes the row about that person, unless it is only said to their face.
         turns = np.array((rows.previous[slots], rows.following[slots]))
         to_named = (_among(rows.speaker[turns], named) & (turns != NO_TURN)).any(axis=0)
-        holds_name = index.lexical.match(np.array(reading.name_terms, np.uint64), rows).scores[slots] > 0
+        holds_name = index.lexical.match(reading.names, rows).scores[slots] > 0
         about = holds_name & ~to_named
         return Voices(
             other_speaker=~(_among(speaker, named) | about),
             not_the_subject=~(_among(speaker, reading.mentions[0].speakers) | about),
         )
-    if (assistants := rows.names.assistants(rows.speakers)) and (voice := voice_asked_for(query)):
+    if (assistants := rows.names.assistants(rows.speakers)) and (
+        voice := voice_asked_for(query, reading.query.languages)
+    ):
         speaker = rows.speaker[slots]
         by_assistant = _among(speaker, assistants)
         return Voices(other_voice=by_assistant if voice == "asker" else ~by_assistant & (speaker != 0))

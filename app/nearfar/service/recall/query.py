@@ -1,7 +1,6 @@
 """A recall's query: its vector, and what its text says against one namespace's speakers and calendar."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 from time import perf_counter
@@ -11,12 +10,14 @@ from nearfar.domain import moments
 from nearfar.domain.namespace import Head
 from nearfar.domain.recall import RecallRequest
 from nearfar.errors import EmbedderUnavailableError
+from nearfar.index.lexical import Matches
 from nearfar.index.namespace import NamespaceIndex
 from nearfar.index.planner import Probe
 from nearfar.ranking.candidates import Asked
 from nearfar.service.parts import Service
 from nearfar.service.vectors import checked_query_vector
-from nearfar.text import analysis
+from nearfar.text.analysis import length_of
+from nearfar.text.query import Query, Sought, analyse_query, terms_of
 from nearfar.text.speakers import Mention
 from nearfar.text.timecues import find_cues
 from nearfar.text.wording import framing, read_wording
@@ -63,9 +64,9 @@ def embed_query(service: Service, request: RecallRequest) -> Question:
 class Reading:
     asked: Asked
     mentions: list[Mention]
-    # Distinct and sorted, without the words that frame the question, name a speaker or count back from now.
-    terms: list[int]
-    name_terms: list[int]
+    # Without the words that frame the question, name a speaker or count back from now.
+    query: Query
+    names: Query
 
     def explained(self, speaker_names: dict[int, str]) -> dict[str, Any]:
         shown = {
@@ -80,15 +81,22 @@ class Reading:
 
 def read_query(index: NamespaceIndex, question: Question) -> Reading:
     query, rows = question.request.query, index.rows
-    cues = find_cues(query, now=question.as_of, zone=question.timezone(index.head))
-    mentions = rows.names.mentions(query, rows.speakers)
-    written = analysis.terms(query).tolist()
-    name_terms = _terms_of([mention.name for mention in mentions])
-    set_aside = name_terms | _terms_of([*framing(query), *(cue.text for cue in cues if cue.relative)])
-    terms = set(written) - set_aside or set(written)
-    asked = Asked(read_wording(query), cues, question.as_of, len(written) if query else -1)
-    return Reading(asked, mentions, sorted(terms), sorted(name_terms))
+    written = analyse_query(query, index.lexical.languages(rows))
+    languages = written.languages
+    cues = find_cues(query, languages, now=question.as_of, zone=question.timezone(index.head))
+    mentions = rows.names.mentions(query, languages, rows.speakers)
+    name_terms = terms_of((mention.name for mention in mentions), languages)
+    asides = (*framing(query, languages), *(cue.text for cue in cues if cue.relative))
+    set_aside = name_terms | terms_of(asides, languages)
+    kept = [each for each in written.sought if set_aside.isdisjoint(each.terms)]
+    names = [Sought(each.terms) for each in written.sought if not name_terms.isdisjoint(each.terms)]
+    length = length_of(query, languages) if query else -1
+    asked = Asked(read_wording(query, languages), cues, question.as_of, length)
+    return Reading(
+        asked, mentions, written._replace(sought=kept or written.sought), written._replace(sought=names)
+    )
 
 
-def _terms_of(texts: Iterable[str]) -> set[int]:
-    return {term for text in texts for term in analysis.terms(text).tolist()}
+def match_as_written(index: NamespaceIndex, query: str) -> Matches:
+    """For the fusions that read nothing into a query."""
+    return index.lexical.match(analyse_query(query, index.lexical.languages(index.rows)), index.rows)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfar.cache.views import View
-from nearfar.domain.listed import Scores, Slots, distinct
+from nearfar.domain.listed import Scores, Slots
 from nearfar.domain.ranking import Arm, Ranking
 from nearfar.domain.recall import RecallRequest
 from nearfar.index.filters import selected
@@ -22,8 +22,7 @@ from nearfar.ranking.fused import VOTERS, Fused, Pricing
 from nearfar.ranking.priors import episode_penalty, far_rows_vote, prior
 from nearfar.service.parts import Service
 from nearfar.service.recall.evidence import gather, search_words
-from nearfar.service.recall.query import Question
-from nearfar.text import analysis
+from nearfar.service.recall.query import Question, match_as_written
 
 # A namespace and a `seq` in it: slots mean nothing once the index's lock is released.
 Key = tuple[str, int]
@@ -107,7 +106,7 @@ def _search(
         candidates, lists, cues = gather(index, question, scope, near, far(), words)
         fused = fuse_absolute(ranking, candidates, lists, pricing, request.limit, explain=request.explain)
     else:
-        matches = index.lexical.match(distinct(analysis.terms(request.query)), rows)
+        matches = match_as_written(index, request.query)
         lexical = matches.best_from(0, scope.allowed, count)
         fused = fuse_by_votes(ranking, near, far(), lexical, pricing, request.limit, explain=request.explain)
 
