@@ -15,7 +15,7 @@ COPY pyproject.toml uv.lock ./
 RUN uv sync --frozen --no-dev --no-install-workspace
 COPY . .
 RUN uv sync --locked --no-dev --no-editable \
-    && HF_HOME=/build/hub /opt/nearfar/venv/bin/python docker/image/copy_model.py /opt/nearfar/all-MiniLM-L6-v2
+    && HF_HOME=/build/hub /opt/nearfar/venv/bin/python docker/image/copy_models.py /opt/nearfar
 
 
 FROM python:3.11-slim-bookworm
@@ -29,7 +29,7 @@ COPY docker/image/health_check.py docker/image/make_secrets.py /opt/nearfar/
 ENV PATH=/opt/nearfar/venv/bin:$PATH \
     HOME=/data \
     NEARFAR_DATA_DIR=/data \
-    NEARFAR_EMBEDDING_MODEL=/opt/nearfar/all-MiniLM-L6-v2 \
+    NEARFAR_EMBEDDING_BUNDLE=/opt/nearfar \
     NEARFAR_HOST=0.0.0.0 \
     NEARFAR_PORT=8000
 USER 10001:10001

@@ -5,41 +5,58 @@ import random
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from benchmarks.data import Vectors, read_memories, read_queries
+from benchmarks.data import Vectors, read_memories, read_queries, unit
 from nearfar.models.base import Embedder
 from nearfar.models.factory import create_embedder
+from nearfar.service.vectors import fetch_models
 from nearfar.settings import load_settings
 
-# Model-written: a memory, and a question about it in Japanese and in English.
-JAPANESE = (
-    ("来週は京都で会議があります。", "打ち合わせの場所はどこ？", "where is next week's meeting?"),
-    ("娘はピーナッツアレルギーです。", "子どもが食べられないものは？", "what can't my child eat?"),
-    ("去年、大学院で海洋生物学の修士号を取りました。", "私の学位は何？", "which degree did I finish?"),
-    ("予備の鍵は青い植木鉢の下にあります。", "スペアキーの隠し場所", "where is the spare key?"),
-    ("毎朝六時に犬を散歩させています。", "ペットの日課は？", "my pet's daily routine"),
-    ("家賃は来月から八パーセント上がります。", "部屋代の値上げ", "is the rent going up?"),
-    ("母の誕生日は三月三日です。", "お母さんが生まれた日はいつ？", "when was my mother born?"),
-    ("サーバーは昨夜ディスクが一杯になって止まりました。", "システム障害の原因", "what caused the outage?"),
-    ("コーヒーより紅茶のほうが好きです。", "好みの飲み物は？", "favourite drink"),
-    ("夏休みに沖縄でダイビングをしました。", "休暇の旅行先", "where did I go on holiday?"),
-)
 QUESTIONS = 100
 
 
+class Facts(NamedTuple):
+    facts: tuple[str, ...]
+    questions: tuple[str, ...]
+    keywords: tuple[str, ...]
+
+
+def read_facts() -> dict[str, Facts]:
+    """By language."""
+    _, *sections = Path(__file__).with_name("facts.txt").read_text("utf-8").split("\n[")
+    lines = {section[:2]: section.splitlines()[1:] for section in sections}
+    return {
+        code: Facts(*zip(*(line.split(" | ") for line in some), strict=True)) for code, some in lines.items()
+    }
+
+
 def cosines(embedder: Embedder, queries: Sequence[str], passages: Sequence[str]) -> Vectors:
+    fetch_models(embedder, (*queries, *passages))
     asked = np.stack([embedder.embed_query(query) for query in queries])
-    return np.stack([(asked @ each.vectors.T).max(axis=1) for each in embedder.embed_passages(passages)], 1)
+    made = embedder.embed_passages(passages)
+    return np.stack([(asked @ unit(each.vectors).T).max(axis=1) for each in made], 1)
 
 
-def report_japanese(embedder: Embedder) -> None:
-    memories, *questions = zip(*JAPANESE, strict=True)
-    for language, asked in zip(("Japanese", "English"), questions, strict=True):
-        right = np.sum(cosines(embedder, asked, memories).argmax(axis=1) == np.arange(len(memories)))
-        print(f"Right memory first, asked in {language}: {right} of {len(memories)}")
+def report_languages(embedder: Embedder) -> None:
+    languages = read_facts()
+    english = languages["en"]
+    print(
+        f"Right fact first, of {len(english.facts)}, and the mean cosine of the right and of the wrong ones"
+    )
+    for code, own in languages.items():
+        for way, queries, facts in (
+            ("questions", own.questions, own.facts),
+            ("keywords", own.keywords, own.facts),
+            ("questions, English facts", own.questions, english.facts),
+            ("facts, English questions", english.questions, own.facts),
+        ):
+            scores, right = cosines(embedder, queries, facts), np.eye(len(facts), dtype=bool)
+            first = np.sum(scores.argmax(axis=1) == np.arange(len(facts)))
+            print(f"{code} {way:25} {first:2} {scores[right].mean():5.2f} {scores[~right].mean():5.2f}")
 
 
 def report_scale(embedder: Embedder, floor: float, folder: Path) -> None:
@@ -65,7 +82,7 @@ def main() -> None:
     with closing(create_embedder(load_settings())) as embedder:
         model = embedder.identify()
         print(f"{model.name}: floor {model.floor}, {(process.memory_info().rss - before) >> 20} MiB")
-        report_japanese(embedder)
+        report_languages(embedder)
         report_scale(embedder, model.floor, folder)
 
 

@@ -28,6 +28,8 @@ class Settings(BaseSettings, Ranking):
 
     # A hub name or a folder; with `embedding_url`, the endpoint's model; "none" when callers bring vectors.
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+    # Holds a copy of each default model, so that none is downloaded.
+    embedding_bundle: Path | None = None
     embedding_url: str | None = None
     embedding_api_key: SecretStr | None = None
     embedding_dimension: int | None = Field(None, ge=1, le=16_384)

@@ -15,9 +15,10 @@ from nearfar.limits.workers import Workers
 from nearfar.logs import configure_logging
 from nearfar.metrics import Metrics, w_step
 from nearfar.models.factory import create_embedder
+from nearfar.service.backfill import keep_backfilling
 from nearfar.service.keys import register_admin_key
 from nearfar.service.parts import Service
-from nearfar.service.vectors import agree_on_model
+from nearfar.service.vectors import agree_on_model, note_routing
 from nearfar.service.write.committer import Committer
 from nearfar.settings import Settings
 from nearfar.store.database import Store
@@ -45,6 +46,7 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
         if settings.admin_key_file:
             register_admin_key(store, settings.admin_key_file)
         model = agree_on_model(store, embedder, settings)
+        note_routing(store, embedder)
 
         metrics = Metrics()
         metrics.of(settings.fusion, w_step(settings.w))
@@ -62,6 +64,7 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
             closing.callback(upkeep.close)
             closing.enter_context(running("upkeep", upkeep.run))
             closing.enter_context(running("sweep", partial(keep_sweeping, service)))
+            closing.enter_context(running("backfill", partial(keep_backfilling, service)))
         yield service
 
 

@@ -30,7 +30,7 @@ def stack():
         built = folder / "built" / "opt" / "nearfar"
         built.mkdir(parents=True)
         (built / "venv").symlink_to(sys.prefix)
-        run(sys.executable, ROOT / "docker" / "image" / "copy_model.py", built / "all-MiniLM-L6-v2")
+        run(sys.executable, ROOT / "docker" / "image" / "copy_models.py", built)
         ours = image.build(
             folder, base=Path(sys.base_prefix), ready_made={"build": folder / "built"}, switch_user=False
         )

@@ -9,6 +9,7 @@ from nearfar.startup import open_store
 from nearfar.store import database
 from nearfar.store.schema import VERSION_TABLE
 from tests.support.harness import OWN_VECTORS
+from tests.support.old_schema import go_back_to_0003
 from tests.support.transfer import export, import_, oldest_first, said
 
 
@@ -17,8 +18,8 @@ def test_memories_stored_before_timestamps_were_indexed(start):
     running.load([said("a", 1), said("c", 3, id="c"), said("d", 4, supersedes="c")])
     before = export(running)
     with running.service.store.write() as writer:
+        go_back_to_0003(writer)
         writer.connection.exec_driver_sql("DROP INDEX memories_by_time")
-        writer.connection.exec_driver_sql("ALTER TABLE commits DROP COLUMN moves")
         writer.connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '0002'")
     running.restart()
     assert export(running) == before

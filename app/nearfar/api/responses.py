@@ -102,7 +102,7 @@ class Reordered(_Shape):
 class NamespaceSummary(_Shape):
     name: str
     memories: int
-    pending: int = Field(description="Rows waiting for the far index. They are scanned exactly meanwhile.")
+    pending: int = Field(description="Memories waiting for their vector, or for the far index.")
     settings: NamespaceSettings
 
 

@@ -92,6 +92,9 @@ class IndexCache:
         with self._turn(name), self._store.snapshot() as reader:
             self._catch_up(reader, name)
 
+    def holds(self, name: str) -> bool:
+        return self._loaded.peek(name) is not None
+
     def drop(self, name: str) -> None:
         self._loaded.drop(name)
         self._loader.snapshots.remove(name)

@@ -64,6 +64,9 @@ class Upkeep:
     def note_write(self) -> None:
         self._last_write = time.monotonic()
 
+    def written_within(self, seconds: float) -> bool:
+        return time.monotonic() - self._last_write < seconds
+
     def run(self, stopping: threading.Event) -> None:
         busy, last_busy = False, None
         while not stopping.wait(0 if busy else _TICK_SECONDS):

@@ -41,3 +41,12 @@ class Embedded:
     spans: tuple[tuple[int, int], ...] = ()
     # The caller sent the vector, so it cannot be made again from the content.
     supplied: bool = False
+
+    @classmethod
+    def awaited(cls, dimension: int) -> "Embedded":
+        """Stands in until the model is there. It is all zeros, which no other vector may be."""
+        return cls(np.zeros((1, dimension), np.float32))
+
+    @property
+    def is_awaited(self) -> bool:
+        return not (self.vectors[0, 0] or self.vectors.any())

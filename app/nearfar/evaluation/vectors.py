@@ -16,7 +16,7 @@ from nearfar.evaluation.files import fault
 from nearfar.limits.jobs import patiently
 from nearfar.progress import progress
 from nearfar.service.parts import Service
-from nearfar.service.vectors import embedded_passages
+from nearfar.service.vectors import embedded_passages, fetch_models
 
 _TEXTS_AT_A_TIME = 256
 
@@ -35,6 +35,8 @@ def embed(service: Service, data: Dataset, cache_folder: Path | None) -> Vectors
     cache = _Cache(cache_folder / _recipe(service)) if cache_folder and texts else None
     known = cache.load() if cache else {}
     missing = [digest for digest in texts if digest not in known]
+    asked = [query.text for query in data.queries if query.vector is None]
+    fetch_models(service.embedder, asked + [texts[digest] for digest in missing])
     if missing:
         with progress("Embedding", "texts", len(missing)) as bar:
             for start in range(0, len(missing), _TEXTS_AT_A_TIME):
@@ -80,9 +82,8 @@ def _digest(text: str) -> str:
 def _recipe(service: Service) -> str:
     """Stands for all that decides a text's chunks and vectors."""
     settings, model = service.settings, service.model
-    return _digest(
-        repr((model.name, model.dimension, settings.embedding_passage_prefix, settings.embedding_max_tokens))
-    )
+    made_by = (type(service.embedder).__name__, model.name, model.dimension)
+    return _digest(repr((*made_by, settings.embedding_passage_prefix, settings.embedding_max_tokens)))
 
 
 class _Cache:

@@ -29,7 +29,8 @@ class _Block(NamedTuple):
 
 def _quantise(vectors: NDArray[np.float16]) -> tuple[NDArray[np.int8], float, float]:
     wide = vectors.astype(np.float32)
-    step = float(np.abs(wide).max()) / 127
+    # A whole block may be waiting for its vectors.
+    step = float(np.abs(wide).max() or 1) / 127
     wide /= step
     rounded = np.rint(wide)
     wide -= rounded

@@ -123,7 +123,7 @@ def _unpinned(index: NamespaceIndex, scope: Scope) -> Mask:
 
 
 def _scored(index: NamespaceIndex, probe: Probe, slots: Slots) -> Listed:
-    return Listed(slots, index.vectors.cosines(probe.half, slots))
+    return index.vectors.without_awaited(Listed(slots, index.vectors.cosines(probe.half, slots)))
 
 
 def _scan(index: NamespaceIndex, probe: Probe, start: int, eligible: Mask, count: int) -> Listed:
@@ -138,4 +138,4 @@ def _scan(index: NamespaceIndex, probe: Probe, start: int, eligible: Mask, count
         scores = np.where(eligible, scores, -np.inf)
     leading = (scores >= nth_best(scores, min(count, marked)) - 2 * error).nonzero()[0]
     listed = _scored(index, probe, leading + start) if error else Listed(leading + start, scores[leading])
-    return listed.best(count)
+    return index.vectors.without_awaited(listed.best(count))

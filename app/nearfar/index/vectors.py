@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfar.domain.embedded import Vector
-from nearfar.domain.listed import Mask, Scores, Slots
+from nearfar.domain.listed import Listed, Mask, Scores, Slots
 from nearfar.index.arrays import running_total, spread, with_room
 from nearfar.index.estimates import BLOCK, MOST_BLOCKS, Estimates
 
@@ -22,13 +22,14 @@ Halves = NDArray[np.float16]
 _GATHER = 512
 # A shorter scan gains nothing from a first pass.
 _FEWEST_BLOCKS = 3
+_SHORTEST = 1e-300
 _dot: Callable[..., Any] = numkong.dot
 
 
 def to_unit(vectors: Vector) -> Vector:
-    """Through float64, in which no float32 value overflows or vanishes when squared."""
+    """Through float64, in which no float32 value overflows or vanishes when squared. Zeros stay zeros."""
     wide = vectors.astype(np.float64)
-    wide /= np.sqrt(np.einsum("...i,...i", wide, wide))[..., None]
+    wide /= np.maximum(np.sqrt(np.einsum("...i,...i", wide, wide)), _SHORTEST)[..., None]
     return wide.astype(np.float32)
 
 
@@ -63,12 +64,17 @@ class Vectors:
         return self._chunks[start:end].copy()
 
     def first_chunks(self, slots: Slots) -> Halves:
-        return self._chunks.take(self._offsets[slots], axis=0)
+        """Of those that do not wait for their vector."""
+        chunks = self._chunks.take(self._offsets[slots], axis=0)
+        made: Halves = chunks[chunks.any(axis=1)]
+        return made
 
     def chunks_of(self, slots: Slots) -> tuple[Halves, Slots]:
-        """Their chunks, and the slot that each belongs to."""
+        """Their chunks, and the slot that each belongs to. A row that waits for its vector has none."""
         starts, counts = self._extents(slots)
-        return self._chunks.take(spread(starts, counts), axis=0), slots.repeat(counts)
+        chunks = self._chunks.take(spread(starts, counts), axis=0)
+        made = chunks.any(axis=1)
+        return chunks[made], slots.repeat(counts)[made]
 
     def scan(self, query: Halves, start: int, end: int) -> tuple[Scores, float]:
         """The cosine of each slot in a range, by its best chunk, and the most that any is out by."""
@@ -93,6 +99,13 @@ class Vectors:
         starts, counts = self._extents(slots)
         scores = self._gather(query, spread(starts, counts))
         return scores if len(scores) == len(slots) else np.maximum.reduceat(scores, counts.cumsum() - counts)
+
+    def without_awaited(self, listed: Listed) -> Listed:
+        """A row that waits for its vector scores 0, and has no place in a list of cosines."""
+        if listed.scores.all():
+            return listed
+        chunks = self._chunks.take(self._offsets[listed.slots], axis=0)
+        return listed.take(np.flatnonzero(chunks.any(axis=1)))
 
     def best_chunk(self, query: Halves, slot: int) -> int | None:
         """None for a row that has only one."""

@@ -4,6 +4,7 @@ from nearfar.errors import ConfigurationError
 from nearfar.models.absent import AbsentEmbedder
 from nearfar.models.base import Embedder
 from nearfar.models.local import LocalEmbedder
+from nearfar.models.routing import RoutingEmbedder
 from nearfar.settings import Settings
 
 
@@ -18,7 +19,7 @@ def create_embedder(settings: Settings) -> Embedder:
             )
         return AbsentEmbedder(settings.embedding_dimension, settings.embedding_floor or 0.0)
     if settings.embedding_url is None:
-        return LocalEmbedder(settings)
+        return LocalEmbedder(settings) if _chooses_a_model(settings) else RoutingEmbedder(settings)
     _refuse_unused(settings, "NEARFAR_EMBEDDING_URL", "file", "pooling")
     if "embedding_model" not in settings.model_fields_set:
         raise ConfigurationError(
@@ -28,6 +29,14 @@ def create_embedder(settings: Settings) -> Embedder:
     from nearfar.models.endpoint import EndpointEmbedder  # Only an endpoint needs httpx.
 
     return EndpointEmbedder(settings)
+
+
+def _chooses_a_model(settings: Settings) -> bool:
+    """The second model is aligned with the default one as it comes, and with no other use of it."""
+    changes = ("file", "pooling", "query_prefix", "passage_prefix")
+    return "embedding_model" in settings.model_fields_set or any(
+        getattr(settings, f"embedding_{name}") for name in changes
+    )
 
 
 def _refuse_unused(settings: Settings, chosen: str, *names: str) -> None:

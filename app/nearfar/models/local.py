@@ -15,10 +15,11 @@ from nearfar.errors import ConfigurationError, EmbedderUnavailableError
 from nearfar.limits.jobs import checkpoint
 from nearfar.limits.machine import CORES
 from nearfar.models.model_config import read_recipe
-from nearfar.models.model_files import DEFAULT_DIGEST, DEFAULT_MODEL, ModelFiles, locate
+from nearfar.models.model_files import DEFAULT_DIGEST, DEFAULT_MODEL, TOKENIZER, ModelFiles, bundled, locate
 from nearfar.models.onnx_model import OnnxModel
 from nearfar.models.recipe import Recipe
 from nearfar.models.text_embedder import TextEmbedder
+from nearfar.models.tokenizer import JsonTokenizer
 from nearfar.settings import Settings
 
 # A batch queues only this many texts for each thread at a time, so that batches take turns.
@@ -58,7 +59,9 @@ class LocalEmbedder(TextEmbedder):
 
     @cached_property
     def _files(self) -> ModelFiles:
-        return locate(self._settings.embedding_model, self._settings.embedding_file)
+        settings = self._settings
+        copy = bundled(settings.embedding_bundle, DEFAULT_MODEL) if self._is_default else None
+        return locate(str(copy or settings.embedding_model), settings.embedding_file)
 
     @cached_property
     def _recipe(self) -> Recipe:
@@ -68,7 +71,8 @@ class LocalEmbedder(TextEmbedder):
     def _load(self) -> OnnxModel:
         files, recipe = self._files, self._recipe
         try:
-            model = OnnxModel(files, recipe, pool_tokens=bool(self._settings.embedding_pooling))
+            tokenizer = JsonTokenizer(files.folder / TOKENIZER)
+            model = OnnxModel(files, tokenizer, recipe, pool_tokens=bool(self._settings.embedding_pooling))
             model.embed("ready")
         except ConfigurationError:
             raise
@@ -96,10 +100,10 @@ class LocalEmbedder(TextEmbedder):
         return model
 
     def _fit(self, text: str, tokens: int) -> int:
-        return self._model.fit(text, tokens)
+        return self._model.tokenizer.fit(text, tokens)
 
     def _count(self, prefix: str) -> int:
-        return self._model.count(prefix)
+        return len(self._model.tokenizer.ids(prefix))
 
     def _embed(self, texts: Sequence[str], *, urgent: bool) -> Vector:
         embed = self._model.embed

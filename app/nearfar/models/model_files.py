@@ -1,16 +1,13 @@
 """Finds a model's files: in a folder, in the Hugging Face cache, or by downloading them once."""
 
-import logging
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-import xxhash
-
 from nearfar.errors import ConfigurationError
-
-log = logging.getLogger("nearfar.embedding")
+from nearfar.models.conversion import SAFETENSORS, converted, digest_of
+from nearfar.models.downloads import DownloadError, cached_snapshot, download, list_files
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -39,24 +36,33 @@ class ModelFiles:
 
     def digest(self) -> str:
         """Of the contents alone, so that a copy of a model is the same model."""
-        digest = xxhash.xxh3_64()
         outside = sorted(self.weights.parent.glob(self.weights.name + "?data*"))
-        for path in (self.folder / TOKENIZER, self.weights, *outside):
-            with path.open("rb") as file:
-                while block := file.read(2**20):
-                    digest.update(block)
-        return digest.hexdigest()
+        return digest_of(self.folder / TOKENIZER, self.weights, *outside)
 
 
 def locate(model: str, weights: str | None) -> ModelFiles:
     """`model` is a folder, or `owner/name` with an optional `@revision`."""
+    files = _find(model, weights)
+    if files.weights.name != SAFETENSORS:
+        return files
+    key = digest_of(files.weights, files.folder / "config.json")
+    return ModelFiles(files.folder, converted(files.weights, key))
+
+
+def bundled(bundle: Path | None, model: str) -> Path | None:
+    """The bundle's copy of a default model, if it has one."""
+    folder = bundle and bundle.expanduser() / Path(model).name
+    return folder if folder and folder.is_dir() else None
+
+
+def _find(model: str, weights: str | None) -> ModelFiles:
     folder = Path(model).expanduser()
     if folder.is_dir():
         return _in_folder(folder, weights)
     if not (hub_name := _HUB_NAME.fullmatch(model)):
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {model} is not a folder; give a folder that holds {TOKENIZER} and an "
-            f"ONNX file, or a Hugging Face name such as {DEFAULT_MODEL}"
+            f"NEARFAR_EMBEDDING_MODEL: {model} is not a folder; give a folder that holds {TOKENIZER} and the "
+            f"weights, or a Hugging Face name such as {DEFAULT_MODEL}"
         )
     repository = f"{hub_name['owner'] or 'sentence-transformers'}/{hub_name['model']}"
     revision = hub_name["revision"] or (DEFAULT_REVISION if repository == DEFAULT_MODEL else "main")
@@ -64,7 +70,7 @@ def locate(model: str, weights: str | None) -> ModelFiles:
         # Another program may have cached only the other weights of this model.
         weights = weights or _USUAL_WEIGHTS[0]
     try:
-        return _in_folder(_cached_snapshot(repository, revision), weights)
+        return _in_folder(cached_snapshot(repository, revision), weights)
     except ConfigurationError:
         return _in_folder(_download(repository, revision, weights), weights)
 
@@ -77,52 +83,37 @@ def _in_folder(folder: Path, weights: str | None) -> ModelFiles:
 
 def _choose_weights(source: str, names: Collection[str], wanted: str | None) -> str:
     found = sorted(name for name in names if name.endswith(".onnx"))
-    if not found:
+    convertible = [SAFETENSORS] if SAFETENSORS in names and "config.json" in names else []
+    if not found and not convertible:
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {source} holds no .onnx file; choose a model that has one, or export "
-            "this one to ONNX and give the folder (see docs/settings.md)"
+            f"NEARFAR_EMBEDDING_MODEL: {source} holds no .onnx file, and no {SAFETENSORS} with a "
+            "config.json; choose a model that has either"
         )
     if TOKENIZER not in names:
         raise ConfigurationError(
             f"NEARFAR_EMBEDDING_MODEL: {source} holds no {TOKENIZER}; give the folder that holds both it and "
-            "the ONNX file, which may be in a subfolder"
+            "the weights; an ONNX file may be in a subfolder"
         )
     choices = (wanted, f"onnx/{wanted}") if wanted else _USUAL_WEIGHTS if len(found) > 1 else found
-    for name in choices:
+    found += convertible
+    for name in choices or convertible:
         if name in found:
             return name
     cause = f"has no {wanted}" if wanted else "has several ONNX files"
     raise ConfigurationError(f"NEARFAR_EMBEDDING_FILE: {source} {cause}; set it to one of {', '.join(found)}")
 
 
-def _cached_snapshot(repository: str, revision: str) -> Path:
-    # The cache's documented layout is read directly: importing the hub's client would slow every start.
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    cache = Path(HF_HUB_CACHE, "models--" + repository.replace("/", "--"))
-    branch = cache / "refs" / revision
-    return cache / "snapshots" / (branch.read_text().strip() if branch.is_file() else revision)
-
-
 def _download(repository: str, revision: str, wanted: str | None) -> Path:
-    from huggingface_hub import hf_hub_download, list_repo_files
-
     try:
-        names = list_repo_files(repository, revision=revision)
+        names = list_files(repository, revision)
         weights = _choose_weights(repository, names, wanted)
-        log.info("Downloading %s of %s; later starts need no network", weights, repository)
         configs = [name for name in _CONFIGS if name in names]
         outside = [name for name in names if name.startswith((f"{weights}_data", f"{weights}.data"))]
         # The weights come last, so a cache that holds them holds everything.
-        for name in (*configs, TOKENIZER, *outside, weights):
-            hf_hub_download(repository, name, revision=revision)
-    except ConfigurationError:
-        raise
-    except Exception as error:  # The hub's client lets through the errors of whichever HTTP library it uses.
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        return download(repository, revision, (*configs, TOKENIZER, *outside, weights))
+    except DownloadError as error:
         raise ConfigurationError(
             f"NEARFAR_EMBEDDING_MODEL: {repository} is not a folder and could not be downloaded from Hugging "
-            f"Face ({cause}); check the name and the network, set HF_TOKEN for a private model, or give a "
+            f"Face ({error}); check the name and the network, set HF_TOKEN for a private model, or give a "
             "folder that holds the model"
         ) from None
-    return _cached_snapshot(repository, revision)

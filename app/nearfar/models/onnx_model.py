@@ -8,8 +8,10 @@ import numpy as np
 from nearfar.domain.embedded import Vector
 from nearfar.errors import ConfigurationError
 from nearfar.models.model_config import has_dense_layer
-from nearfar.models.model_files import TOKENIZER, ModelFiles
+from nearfar.models.model_files import ModelFiles
 from nearfar.models.recipe import Recipe
+from nearfar.models.tokenizer import Tokenizer
+from nearfar.models.word_table import WORD_ROWS, WordTable
 
 _POOL: dict[str, Callable[[Vector], Vector]] = {
     "mean": lambda tokens: tokens.mean(axis=0),
@@ -24,21 +26,13 @@ _TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
 class OnnxModel:
     """A call runs on the calling thread alone, and any number may share one copy of the weights."""
 
-    def __init__(self, files: ModelFiles, recipe: Recipe, *, pool_tokens: bool) -> None:
+    def __init__(self, files: ModelFiles, tokenizer: Tokenizer, recipe: Recipe, *, pool_tokens: bool) -> None:
         """Unless `pool_tokens` is set, a graph that does its own pooling is trusted to."""
-        # Both libraries read these when they are imported.
+        # It reads this when it is imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         import onnxruntime
-        from tokenizers import Tokenizer
 
-        self._recipe = recipe
-        self._tokenizer = Tokenizer.from_file(str(files.folder / TOKENIZER))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        # "[SEP]" in a memory is text.
-        self._tokenizer.encode_special_tokens = True
-
+        self.tokenizer, self._recipe = tokenizer, recipe
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         # The arena never gives back its peak, and a memory pattern is kept for every length of input.
@@ -49,23 +43,17 @@ class OnnxModel:
             given.name: np.int32 if given.type == "tensor(int32)" else np.int64
             for given in self._session.get_inputs()
         }
+        widths = [given.shape[-1] for given in self._session.get_inputs() if given.name == WORD_ROWS]
+        self._words = WordTable(files.weights, widths[0]) if widths else None
         outputs = [output.name for output in self._session.get_outputs()]
         preferred = _TOKEN_OUTPUTS if pool_tokens else (_POOLED_OUTPUT, *_TOKEN_OUTPUTS)
         self._output = next((name for name in preferred if name in outputs), outputs[0])
         if self._output != _POOLED_OUTPUT:
             _check_pooling_is_enough(files, recipe)
 
-    def count(self, text: str) -> int:
-        """Tokens, with those that the model adds around every text."""
-        return len(self._tokenizer.encode(text))
-
-    def fit(self, text: str, tokens: int) -> int:
-        encoding = self._tokenizer.encode(text, add_special_tokens=False)
-        return len(text) if len(encoding) <= tokens else int(encoding.offsets[tokens][0])
-
     def embed(self, text: str) -> Vector:
         """One text at a time: a quantized model's output depends on what shares its batch."""
-        ids = self._tokenizer.encode(text).ids or [0]
+        ids = self.tokenizer.ids(text) or [0]
         # A chunk cut inside a word can tokenise longer than it measured; the next chunk holds that word too.
         del ids[self._recipe.max_tokens - 1 : -1]
         known = {
@@ -75,6 +63,8 @@ class OnnxModel:
             "position_ids": range(len(ids)),
         }
         feed = {name: np.array([known[name]], kind) for name, kind in self._inputs.items() if name in known}
+        if self._words:
+            feed[WORD_ROWS] = self._words.rows(ids)
         output: Vector = self._session.run([self._output], feed)[0][0].astype(np.float32, copy=False)
         # The copy lets go of the other tokens' vectors.
         return output if output.ndim == 1 else _POOL[self._recipe.pooling](output).copy()
@@ -88,6 +78,7 @@ def _check_pooling_is_enough(files: ModelFiles, recipe: Recipe) -> None:
         )
     if has_dense_layer(files.folder):
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {files.weights} stops before the model's dense layer; export the "
-            f"whole model, with a {_POOLED_OUTPUT} output, and leave NEARFAR_EMBEDDING_POOLING unset"
+            f"NEARFAR_EMBEDDING_MODEL: {files.weights} stops before the model's dense layer; give an ONNX "
+            f"file of the whole model, with a {_POOLED_OUTPUT} output, and leave NEARFAR_EMBEDDING_POOLING "
+            "unset"
         )

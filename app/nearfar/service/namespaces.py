@@ -11,6 +11,7 @@ from nearfar.errors import NotFoundError
 from nearfar.index.delta import Change
 from nearfar.service.cursors import bad_cursor
 from nearfar.service.parts import Service
+from nearfar.store.awaiting import count_waiting
 from nearfar.store.reader import Reader
 from nearfar.store.revision import settle_expiry
 from nearfar.store.timeline import Integers, renumber, timeline
@@ -20,7 +21,7 @@ from nearfar.store.timeline import Integers, renumber, timeline
 class Summary:
     name: str
     memories: int
-    # Rows that wait for the far index in this process; 0 while the namespace is not loaded.
+    # Rows that wait for their vector or, if the namespace is loaded in this process, for the far index.
     pending: int
     settings: NamespaceSettings
 
@@ -36,8 +37,11 @@ def describe_namespace(service: Service, name: str) -> Summary:
                 raise no_namespace(name)
             with view.index() as index:
                 live, settings = index.rows.live, index.head.settings
+            with view.reader() as reader:
+                [waiting] = count_waiting(reader, [view.head])
             view.rows()
-    return Summary(name, live, service.upkeep.pending(name), settings)
+    # A row may wait for both.
+    return Summary(name, live, max(service.upkeep.pending(name), waiting), settings)
 
 
 def list_namespaces(
@@ -53,12 +57,13 @@ def list_namespaces(
     with service.store.snapshot() as reader:
         heads = reader.heads(access.grants, prefix, after, limit + 1)
         counts = reader.live_rows(heads[:limit], moments.now())
+        waiting = count_waiting(reader, heads[:limit])
     expiring = (head.name for head, count in zip(heads, counts, strict=False) if count != head.current_rows)
     if sum(settle_expiry(service.store, name) for name in expiring):
         return list_namespaces(service, access, prefix=prefix, cursor=cursor, limit=limit)
     page = [
-        Summary(head.name, count, service.upkeep.pending(head.name), head.settings)
-        for head, count in zip(heads, counts, strict=False)
+        Summary(head.name, count, max(service.upkeep.pending(head.name), for_vectors), head.settings)
+        for head, count, for_vectors in zip(heads, counts, waiting, strict=False)
     ]
     more = len(heads) > limit
     return page, base64.urlsafe_b64encode(page[-1].name.encode()).decode().rstrip("=") if more else None

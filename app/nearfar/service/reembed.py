@@ -13,7 +13,7 @@ from nearfar.domain.namespace import Head
 from nearfar.errors import ConfigurationError, ConflictError, EmbedderUnavailableError, InvalidInputError
 from nearfar.limits.jobs import patiently
 from nearfar.models.base import Embedder
-from nearfar.service.vectors import embedded_passages
+from nearfar.service.vectors import embedded_passages, fetch_models
 from nearfar.store import staging
 from nearfar.store.database import Store
 from nearfar.store.reader import Reader
@@ -155,6 +155,7 @@ class _Job:
         staging.stage(writer, head, self.model, unchanged)
 
     def _embed(self, rows: list[Memory]) -> list[Embedded]:
+        fetch_models(self.embedder, (row.content for row in rows))
         try:
             return embedded_passages(self.embedder, self.model, [row.content for row in rows])
         except InvalidInputError:

@@ -1,13 +1,15 @@
 """Getting vectors of the one model that the database holds, from the caller or from the embedder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from nearfar.domain.embedded import Embedded, ModelIdentity, Vector, same_model
 from nearfar.domain.recall import RecallRequest
 from nearfar.errors import ConfigurationError, EmbedderUnavailableError, InvalidInputError
 from nearfar.models.base import Embedder
+from nearfar.models.routing import RoutingEmbedder
 from nearfar.settings import Settings
+from nearfar.store import awaiting
 from nearfar.store.database import Store
 
 
@@ -26,6 +28,26 @@ def agree_on_model(store: Store, embedder: Embedder, settings: Settings) -> Mode
             f"{embedder.name}; restore the settings, or run `nearfar reembed` with the new ones"
         )
     return model if settings.embedding_floor is None else replace(model, floor=settings.embedding_floor)
+
+
+def note_routing(store: Store, embedder: Embedder) -> None:
+    """What was stored while the English model read every language is checked in the background."""
+    routed = isinstance(embedder, RoutingEmbedder)
+    with store.read() as reader:
+        if awaiting.is_routed(reader) == routed:
+            return
+    with store.write() as writer:
+        awaiting.set_routed(writer, routed)
+
+
+def is_misread(embedder: Embedder, text: str, embedded: Embedded) -> bool:
+    return isinstance(embedder, RoutingEmbedder) and embedder.misread(text, embedded)
+
+
+def fetch_models(embedder: Embedder, texts: Iterable[str]) -> None:
+    """For work that cannot leave a vector for later: it waits for any download that these texts need."""
+    if isinstance(embedder, RoutingEmbedder):
+        embedder.fetch_for(texts)
 
 
 def check_ready(store: Store, model: ModelIdentity) -> None:

@@ -14,7 +14,7 @@ from nearfar.domain.namespace import Head
 from nearfar.store.reader import Reader
 from nearfar.store.records import from_embedded, to_head
 from nearfar.store.statements import IN_RANGE, NAMESPACE
-from nearfar.store.tables import embedding_model, memories, namespaces, staged_vectors
+from nearfar.store.tables import awaited_vectors, embedding_model, memories, namespaces, staged_vectors
 from nearfar.store.writer import Writer, all_ranges, new_token
 
 # No one statement may outlast the connection's time-out.
@@ -104,4 +104,5 @@ def promote(writer: Writer, heads: Sequence[Head], model: ModelIdentity) -> None
         version = head.version + 1
         moved = {"version": version, "last_edit": version, "token": new_token(), "model": model.name}
         writer.connection.execute(namespaces.update().where(namespaces.c.id == head.id), moved)
-    writer.connection.execute(embedding_model.update(), asdict(model))
+    writer.connection.execute(awaited_vectors.delete())
+    writer.connection.execute(embedding_model.update(), asdict(model) | {"routed": False})

@@ -12,6 +12,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -27,6 +28,8 @@ embedding_model = Table(
     Column("name", Text, nullable=False),
     Column("dimension", Integer, nullable=False),
     Column("floor", Double, nullable=False),
+    # Whether the last server to start sends other languages than English to a second model.
+    Column("routed", Boolean, nullable=False, server_default=false()),
 )
 
 namespaces = Table(
@@ -104,6 +107,28 @@ staged_vectors = Table(
         ondelete="CASCADE",
         onupdate="CASCADE",
     ),
+)
+
+# The memories whose `vectors` are zeros for now. A row follows its memory as a staged one does.
+awaited_vectors = Table(
+    "awaited_vectors",
+    metadata,
+    Column("namespace_id", BigInteger, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    ForeignKeyConstraint(
+        ["namespace_id", "seq"],
+        ["memories.namespace_id", "memories.seq"],
+        ondelete="CASCADE",
+        onupdate="CASCADE",
+    ),
+)
+
+# Past `after_seq`, the English model may have made vectors of text that it cannot read.
+unchecked_vectors = Table(
+    "unchecked_vectors",
+    metadata,
+    Column("namespace_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("after_seq", BigInteger, nullable=False),
 )
 
 # What lets an index catch up: new rows follow from `last_seq`, and the rest is here.

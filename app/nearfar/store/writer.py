@@ -14,7 +14,7 @@ from nearfar.domain.namespace import Head, NamespaceSettings
 from nearfar.store.reader import Reader
 from nearfar.store.records import from_memory, to_head
 from nearfar.store.statements import IN_RANGE
-from nearfar.store.tables import commits, embedding_model, memories, namespaces
+from nearfar.store.tables import awaited_vectors, commits, embedding_model, memories, namespaces
 
 # No one statement may outlast the connection's time-out, however many rows a call changes.
 _ROWS_A_STATEMENT = 2000
@@ -72,6 +72,8 @@ class Writer(Reader):
     def insert(self, head: Head, rows: Sequence[Memory]) -> None:
         if rows:
             self._dialect.insert_many(self.connection, memories, [from_memory(head.id, row) for row in rows])
+        if awaited := [(head.id, row.seq) for row in rows if row.embedding().is_awaited]:
+            self._dialect.insert_many(self.connection, awaited_vectors, awaited)
 
     def delete(self, head: Head, seqs: Sequence[int]) -> None:
         for ranges in _runs(head, sorted(seqs)):

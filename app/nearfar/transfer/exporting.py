@@ -80,6 +80,7 @@ def _heads(reader: Reader, namespace: str | None) -> Iterator[Head]:
 
 def _record(namespace: str, memory: Memory) -> dict[str, Any]:
     embedded = memory.embedding()
+    vector = base64.b64encode(embedded.vectors.astype("<f4", copy=False).tobytes()).decode()
     when_set = {
         "conversation": memory.conversation,
         "speaker": memory.speaker,
@@ -99,7 +100,7 @@ def _record(namespace: str, memory: Memory) -> dict[str, Any]:
         "pinned": memory.pinned,
         **{name: value for name, value in when_set.items() if value is not None},
         "vector_supplied": embedded.supplied,
-        "vector": base64.b64encode(embedded.vectors.astype("<f4", copy=False).tobytes()).decode(),
+        **({} if embedded.is_awaited else {"vector": vector}),
     }
 
 

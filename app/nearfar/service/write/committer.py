@@ -9,7 +9,7 @@ from nearfar.errors import ConflictError
 from nearfar.index.delta import Change, analyse, change_of
 from nearfar.limits.jobs import checkpoint
 from nearfar.models.base import Embedder
-from nearfar.service.vectors import embedded_passages, supplied
+from nearfar.service.vectors import embedded_passages, is_misread, supplied
 from nearfar.store.database import Store
 from nearfar.store.revision import Incoming, Revision, not_found
 
@@ -81,6 +81,8 @@ class Committer:
         for at, each in enumerate(batch):
             if each.embedded is None and each.draft.vector is not None:
                 each.embedded = supplied(each.draft.vector, self.model, field.format(at) + "vector")
+            elif each.embedded and is_misread(self.embedder, each.draft.content, each.embedded):
+                each.embedded = None
         waiting = [each for each in batch if each.embedded is None]
         # A write that timed out while it was embedded would otherwise time out again on each retry.
         named = [each.draft for each in waiting if each.draft.id]

@@ -1,0 +1,145 @@
+"""Writes a BERT-family checkpoint as an ONNX graph with int8 weights.
+
+Rounding is done element by element, so every machine writes the same bytes.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from nearfar.models.checkpoint import Checkpoint, Floats
+from nearfar.models.word_table import WORD_ROWS, table_beside
+
+_FUSED = "com.microsoft"
+# Without VNNI, x86 adds pairs of products in 16 bits. Larger weights overflow there, and nowhere else.
+_LARGEST_WEIGHT = 64
+_LARGEST_WORD_VALUE = 127
+# GELU never goes further below zero than this.
+_LEAST_SCALE = 0.2
+_FURTHEST_DISTANCE = 128
+
+
+def write_graph(checkpoint: Checkpoint, path: Path) -> None:
+    """It reads one text at a time, without padding. The table of words goes in a file beside it."""
+    graph = _Graph(checkpoint, table_beside(path))
+    graph.nodes.append(helper.make_node("Identity", [graph.encoder()], ["last_hidden_state"]))
+    inputs = [
+        helper.make_tensor_value_info(name, TensorProto.INT64, [1, "tokens"])
+        for name in ("input_ids", "position_ids", "token_type_ids")
+    ]
+    inputs.append(helper.make_tensor_value_info(WORD_ROWS, TensorProto.INT8, [1, "tokens", graph.width]))
+    output = helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, [1, "tokens", graph.width])
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "encoder", inputs, [output], graph.tensors),
+        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],
+        ir_version=8,
+    )
+    path.write_bytes(model.SerializeToString())
+
+
+class _Graph:
+    """Each method adds nodes or tensors, and gives the name of its result."""
+
+    def __init__(self, checkpoint: Checkpoint, table: Path) -> None:
+        self._checkpoint, self._config, self._table = checkpoint, checkpoint.config, table
+        self.width = 0
+        self.nodes: list[NodeProto] = []
+        self.tensors: list[TensorProto] = []
+
+    def encoder(self) -> str:
+        hidden = self._embeddings()
+        bias = ["", "", self._distance_bias()] if self._checkpoint.family.distances else []
+        for number in range(self._config.num_hidden_layers):
+            layer = self._checkpoint.family.layer(number)
+            parts = (self._linear(hidden, name) for name in (layer.query, layer.key, layer.value))
+            attended = self._node(
+                "MultiHeadAttention", *parts, *bias, domain=_FUSED, num_heads=self._config.num_attention_heads
+            )
+            hidden = self._normed(self._linear(attended, layer.attended), hidden, layer.attended_norm)
+            wide = self._node("Gelu", self._linear(hidden, layer.widen), domain=_FUSED)
+            hidden = self._normed(self._narrowed(wide, layer.narrow), hidden, layer.norm)
+        return hidden
+
+    def _embeddings(self) -> str:
+        read = self._checkpoint.read
+        places = read("embeddings.position_embeddings.weight")[self._checkpoint.first_position :]
+        added = self._node("Gather", self._tensor(places), "position_ids")
+        if self._checkpoint.has(kinds := "embeddings.token_type_embeddings.weight"):
+            added = self._node(
+                "Add", added, self._node("Gather", self._tensor(read(kinds)), "token_type_ids")
+            )
+        return self._normed(self._words(), added, "embeddings.LayerNorm")
+
+    def _words(self) -> str:
+        steps = []
+        with self._table.open("wb") as table:
+            for rows in self._checkpoint.pieces("embeddings.word_embeddings.weight"):
+                rounded, step = _quantise_rows(rows, _LARGEST_WORD_VALUE)
+                table.write(rounded.tobytes())
+                steps.append(step)
+                self.width = rows.shape[1]
+        scale = self._node("Gather", self._tensor(np.concatenate(steps)), "input_ids")
+        return self._node("Mul", self._node("Cast", WORD_ROWS, to=TensorProto.FLOAT), scale)
+
+    def _distance_bias(self) -> str:
+        """What MPNet adds to each head's attention, by how far the key is from the query."""
+        table = self._checkpoint.read(self._checkpoint.family.distances)
+        half, reach = len(table) // 2, self._config.max_position_embeddings
+        distances, exact = np.arange(-reach, reach + 1), half // 2
+        # Past `exact`, buckets widen geometrically. Powers of integers find their edges without rounding.
+        wide = half - exact
+        edges = [_FURTHEST_DISTANCE**step * exact ** (wide - step) for step in range(1, wide)]
+        buckets = [
+            (half if signed > 0 else 0)
+            + min(abs(signed), exact)
+            + sum(abs(signed) ** wide >= edge for edge in edges)
+            for signed in distances.tolist()
+        ]
+        queries = self._node("Unsqueeze", "position_ids", self._tensor(np.array([2], np.int64)))
+        keys = self._node("Add", "position_ids", self._tensor(np.array(reach, np.int64)))
+        by_head = self._node("Gather", self._tensor(table[buckets]), self._node("Sub", keys, queries))
+        return self._node("Transpose", by_head, perm=[0, 3, 1, 2])
+
+    def _linear(self, given: str, name: str) -> str:
+        return self._node(
+            "DynamicQuantizeMatMul", given, *self._weights(name), "", self._bias(name), domain=_FUSED
+        )
+
+    def _narrowed(self, wide: str, name: str) -> str:
+        """A few tokens are huge here. Scaled one by one, they do not round the others to nothing."""
+        least = self._tensor(np.array(_LEAST_SCALE, np.float32))
+        scale = self._node("Max", self._node("ReduceMax", wide, axes=[-1]), least)
+        scaled = self._node("Div", wide, scale)
+        product = self._node("DynamicQuantizeMatMul", scaled, *self._weights(name), domain=_FUSED)
+        return self._node("Add", self._node("Mul", product, scale), self._bias(name))
+
+    def _weights(self, name: str) -> tuple[str, str]:
+        weights, steps = _quantise_rows(self._checkpoint.read(f"{name}.weight"), _LARGEST_WEIGHT)
+        return self._tensor(weights.T), self._tensor(steps[:, 0])
+
+    def _bias(self, name: str) -> str:
+        return self._tensor(self._checkpoint.read(f"{name}.bias"))
+
+    def _normed(self, given: str, added: str, name: str) -> str:
+        scale, bias = self._tensor(self._checkpoint.read(f"{name}.weight")), self._bias(name)
+        # An Add would be fused with the norm, into a kernel that takes three times as long as the two.
+        total = self._node("Sum", given, added)
+        return self._node("LayerNormalization", total, scale, bias, epsilon=self._config.layer_norm_eps)
+
+    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"value{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def _tensor(self, values: NDArray[Any]) -> str:
+        self.tensors.append(numpy_helper.from_array(values, f"tensor{len(self.tensors)}"))
+        return self.tensors[-1].name
+
+
+def _quantise_rows(rows: Floats, largest: int) -> tuple[NDArray[np.int8], Floats]:
+    """Each row has a step of its own, so that one with large values does not blur the others."""
+    steps = np.maximum(np.abs(rows).max(axis=1, keepdims=True), np.float32(1e-20)) / np.float32(largest)
+    return np.rint(rows / steps).astype(np.int8), steps
