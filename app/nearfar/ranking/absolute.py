@@ -4,6 +4,8 @@ All are known for every candidate, whichever arm listed it, so a far row wins on
 times as good. Ties go to the newer row.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nearfar.domain.listed import Listed, Scores, best_first
@@ -18,26 +20,39 @@ COSINE_WEIGHT = 0.4
 LEXICAL_WEIGHT = 0.6
 
 
-def fuse_absolute(
-    ranking: Ranking,
-    candidates: Candidates,
-    lists: dict[Arm, Listed],
-    pricing: Pricing,
-    limit: int,
-    *,
-    explain: bool,
-) -> Fused:
+@dataclass(slots=True)
+class Weighed:
+    """All that `finish` needs, so the index's lock may be released. Arrays follow `candidates.slots`."""
+
+    candidates: Candidates
+    lists: dict[Arm, Listed]
+    # A second stage may replace it, and then adds the difference to `parts`.
+    relevance: Scores
+    # What adds up to `relevance`, by name. Filled only for `explain`.
+    parts: dict[str, Scores]
+    prior: Scores
+    penalty: Scores | None
+
+
+def weigh_candidates(
+    candidates: Candidates, lists: dict[Arm, Listed], pricing: Pricing, *, explain: bool
+) -> Weighed:
+    cosine, lexical = COSINE_WEIGHT * candidates.cosine, LEXICAL_WEIGHT * candidates.lexical
+    relevance, signals = weigh(cosine + lexical, candidates, explain=explain)
+    parts = {"cosine": cosine, "lexical": lexical} | signals if explain else {}
+    penalty = pricing.penalty(candidates.slots) if pricing.penalty else None
+    return Weighed(candidates, lists, relevance, parts, pricing.prior(candidates.slots), penalty)
+
+
+def finish(weighed: Weighed, ranking: Ranking, limit: int, *, explain: bool) -> Fused:
+    """Prices the candidates and puts them in order."""
+    candidates, lists = weighed.candidates, weighed.lists
     slots = candidates.slots
-    parts: dict[str, Scores] = {
-        "cosine": COSINE_WEIGHT * candidates.cosine,
-        "lexical": LEXICAL_WEIGHT * candidates.lexical,
-    }
-    relevance, signals = weigh(parts["cosine"] + parts["lexical"], candidates, explain=explain)
-    parts |= signals | {"prior": pricing.prior(slots)}
-    scores = relevance * parts["prior"]
-    if pricing.penalty:
-        parts["episode_penalty"] = pricing.penalty(slots)
-        scores *= parts["episode_penalty"]
+    parts = weighed.parts | {"prior": weighed.prior}
+    scores = weighed.relevance * weighed.prior
+    if weighed.penalty is not None:
+        parts["episode_penalty"] = weighed.penalty
+        scores *= weighed.penalty
 
     order = best_first(slots, scores)
     far = candidates.far[order]

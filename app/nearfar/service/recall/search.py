@@ -16,7 +16,7 @@ from nearfar.index.filters import selected
 from nearfar.index.namespace import NamespaceIndex
 from nearfar.index.planner import Scope, begin_far, search_near
 from nearfar.index.rows import NO_TURN, Rows, label_hash
-from nearfar.ranking.absolute import LIST_LENGTH, fuse_absolute
+from nearfar.ranking.absolute import LIST_LENGTH, finish, weigh_candidates
 from nearfar.ranking.by_votes import fuse_by_votes
 from nearfar.ranking.fused import VOTERS, Fused, Pricing
 from nearfar.ranking.priors import episode_penalty, far_rows_vote, prior
@@ -104,7 +104,8 @@ def _search(
     if ranking.fusion == "absolute":
         words = search_words(index, question, scope, count)
         candidates, lists, cues = gather(index, question, scope, near, far(), words)
-        fused = fuse_absolute(ranking, candidates, lists, pricing, request.limit, explain=request.explain)
+        weighed = weigh_candidates(candidates, lists, pricing, explain=request.explain)
+        fused = finish(weighed, ranking, request.limit, explain=request.explain)
     else:
         matches = match_as_written(index, request.query)
         lexical = matches.best_from(0, scope.allowed, count)
