@@ -259,14 +259,20 @@ def test_an_endpoint_that_refuses_everything_is_soon_given_up(make, endpoint):
     assert len(endpoint.requests) < 30
 
 
+@pytest.fixture
+def pauses(monkeypatch):
+    seconds = []
+    monkeypatch.setattr("nearfar.models.endpoint_client.pause", seconds.append)
+    return seconds
+
+
 @pytest.mark.parametrize(
     ("refusal", "times", "least"),
     [((429, "", {"Retry-After": 60}), 1, 59), ((429, "", {}), 10, 60), ((503, "Loading model", {}), 10, 60)],
 )
-def test_a_job_waits_for_a_busy_endpoint_and_repeats_nothing(make, endpoint, refusal, times, least):
+def test_a_job_waits_for_a_busy_endpoint_and_repeats_nothing(make, endpoint, pauses, refusal, times, least):
     endpoint.fail_next(None, *[refusal] * times)
-    pauses = []
-    with patiently(pauses.append):
+    with patiently():
         assert_embeds(make(batch_size=5))
     assert sum(pauses) > least
     assert [request["input"] for request in endpoint.requests] == [TEXTS[:5]] + [TEXTS[5:]] * (times + 1)
@@ -281,10 +287,9 @@ def test_a_job_waits_for_a_busy_endpoint_and_repeats_nothing(make, endpoint, ref
         ((429, '{"error": {"code": "insufficient_quota"}}', {}), "credit", 0),
     ],
 )
-def test_a_job_does_not_wait_for_ever(make, endpoint, refusal, message, most_seconds):
+def test_a_job_does_not_wait_for_ever(make, endpoint, pauses, refusal, message, most_seconds):
     endpoint.fault = lambda request: refusal
-    pauses = []
-    with patiently(pauses.append), pytest.raises(EmbedderUnavailableError, match=message):
+    with patiently(), pytest.raises(EmbedderUnavailableError, match=message):
         make().embed_passages(TEXTS)
     assert sum(pauses) <= most_seconds
 

@@ -98,8 +98,8 @@ def test_a_waiting_import_ends_when_the_service_stops(start_embedded, endpoint, 
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(importing, running, padding)
         assert asked.wait(60)
-        running.http.app.state.transfers.stopping.set()
-        assert "stopped while waiting" in answer.result(60).json()["detail"]
+        running.http.app.state.scheduler.close()
+        assert "service is stopping" in answer.result(60).json()["detail"]
 
 
 def test_a_model_swapped_behind_its_name_is_an_outage(start_embedded, endpoint):

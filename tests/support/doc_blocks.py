@@ -16,7 +16,7 @@ _BLOCK = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _REASON = re.compile(r"Not\s+run\s+by\s+the\s+tests:\s+\w")
-_COVERED = re.compile(r"Tested\s+by\s+\[?`?(tests/\w+\.py)")
+_COVERED = re.compile(r"Tested\s+by\s+\[?`?(tests/[\w/]+\.py)")
 _OTHER_ADDRESS = re.compile(r"\b(?:https?|postgres(?:ql)?)://\S+|\b(?:localhost|127\.0\.0\.1):\d+")
 _REACHES_OUT = re.compile(
     r"(?:^|[;&|(]|-m)\s*(?:\w+=\S+\s+)*(?:\S*/)?(docker|make|pipx?|uvx?|git|sudo|apt-get|npx|benchmarks)\s",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Literal, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from nearfar.limits.jobs import Job, Quota
 from nearfar.limits.machine import CORES
@@ -47,10 +47,12 @@ class Scheduler:
         }
         self._pool = ThreadPoolExecutor(sum(threads * shares for threads, shares in self._limits.values()))
         self._queues: WeakValueDictionary[tuple[str | None, ...], asyncio.Semaphore] = WeakValueDictionary()
+        self._jobs: WeakSet[Job] = WeakSet()
 
     async def run(self, job: Job, kind: Work, namespace: str, work: Callable[[], T]) -> T:
         """A job queues among its own first, so only a few of a backlog ever stand before another's job."""
         job.belongs_to(namespace)
+        self._jobs.add(job)
         threads, shares = self._limits[kind]
         in_all = threads * shares
         try:
@@ -67,7 +69,9 @@ class Scheduler:
             raise
 
     def close(self) -> None:
-        """Waits for the work that has begun."""
+        """Tells the work that has begun to stop, and waits for it."""
+        for job in list(self._jobs):
+            job.abandon()
         self._pool.shutdown(cancel_futures=True)
 
     def _queue(self, threads: int, *whose: str | None) -> asyncio.Semaphore:
