@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from nearfar.api.routes.transfer import MOST_TRANSFERS
+from nearfar.limits.scheduler import MOST_TRANSFERS
 from nearfar.sweep import sweep
 from nearfar.transfer.scratch import clear_abandoned, scratch_folder
 from tests.support.harness import OWN_VECTORS, axis
