@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from nearfar.errors import ConfigurationError
+from nearfar.errors import BadValueError, ConfigurationError
 
 PREFIX = "NEARFAR_"
 _FILE = Path(".env")
@@ -50,16 +50,16 @@ def _read_file(path: Path) -> dict[str, str]:
         try:
             if binding.error or binding.value is None or not name.isidentifier():
                 if re.search(rf"(?im)^[^#\n]*\b{PREFIX}", written):
-                    raise ValueError("cannot be read; write NAME=value, and close any quote")
+                    raise BadValueError(None, "cannot be read", "write NAME=value, and close any quote")
             elif name.upper().startswith(PREFIX):
                 values[name] = _our_value(binding, values | dict(os.environ))
             elif re.search(rf"(?im)^\s*{PREFIX}\w+=", binding.value):
-                raise ValueError(f"{name} runs on over the settings below it; close its quote")
+                raise BadValueError(None, f"{name} runs on over the settings below it", "close its quote")
             else:
                 values[name] = binding.value
-        except ValueError as error:
+        except BadValueError as error:
             line += written.removesuffix(written.lstrip()).count("\n")
-            raise ConfigurationError(f"{path}, line {line}: {error}") from None
+            raise error.recast(ConfigurationError).at(f"{path}, line {line}") from None
     return values
 
 
@@ -71,38 +71,44 @@ def _text(path: Path) -> str:
     except FileNotFoundError:
         return ""
     except OSError as error:
-        raise ConfigurationError(f"cannot read {path}: {error.strerror}; let this user read it") from None
+        raise ConfigurationError(
+            None, f"cannot read {path}: {error.strerror}", "let this user read it"
+        ) from None
     except UnicodeError:
-        raise ConfigurationError(f"{path} is not text; save it as UTF-8") from None
+        raise ConfigurationError(None, f"{path} is not text", "save it as UTF-8") from None
 
 
 def _our_value(binding: Binding, known: Mapping[str, str]) -> str:
     name, value = binding.key or "", binding.value or ""
     if re.search("[\udc80-\udcff]", value):
-        raise ValueError(f"{name} is not UTF-8 text; save the file as UTF-8")
+        raise BadValueError(None, f"{name} is not UTF-8 text", "save the file as UTF-8")
     if value.startswith(("“", "”", "„", "‘", "’")):
-        raise ValueError(f"{name} is in curly quotes; use straight ones")
+        raise BadValueError(None, f"{name} is in curly quotes", "use straight ones")
     if re.search(r"[\0-\x1f]", value) and not is_verbatim(name):
-        raise ValueError(
-            f"{name} holds a line break or an escape such as \\n; close its quote, "
-            "and put a value with backslashes in single quotes"
+        raise BadValueError(
+            None,
+            f"{name} holds a line break or an escape such as \\n",
+            "close its quote, and put a value with backslashes in single quotes",
         )
     if binding.original.string.partition("=")[2].lstrip().startswith("'"):
         return value
     if re.match(r"\$[A-Z_][A-Z0-9_]*(/|$)", value):
-        raise ValueError(
-            f"{name} starts with $NAME, which is not expanded; put braces around the name, as in ${{HOME}}, "
-            "or put the value in single quotes to keep it as it is"
+        raise BadValueError(
+            None,
+            f"{name} starts with $NAME, which is not expanded",
+            "put braces around the name, as in ${HOME}, or put the value in single quotes to keep it as it "
+            "is",
         )
     if re.search(rf"\s{PREFIX}\w+=", value):
-        raise ValueError(f"{name} is followed by another setting; give each a line of its own")
+        raise BadValueError(None, f"{name} is followed by another setting", "give each a line of its own")
 
     def expand(reference: re.Match[str]) -> str:
         variable, default = reference.groups()
         if variable not in known and default is None:
-            raise ValueError(
-                f"{name} refers with ${{…}} to a variable that is not set; set it, "
-                "or put the value in single quotes to keep it as it is"
+            raise BadValueError(
+                None,
+                f"{name} refers with ${{…}} to a variable that is not set",
+                "set it, or put the value in single quotes to keep it as it is",
             )
         return known.get(variable) or default or ""
 

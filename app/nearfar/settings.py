@@ -7,7 +7,7 @@ import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from nearfar.domain.faults import describe, did_you_mean
+from nearfar.domain.faults import did_you_mean, explained
 from nearfar.domain.ranking import RANKING_FIELDS, Ranking
 from nearfar.env_file import PREFIX, environment, is_verbatim, read_variables
 from nearfar.errors import ConfigurationError
@@ -83,16 +83,18 @@ def load_settings(**given: Any) -> Settings:
         if variable.startswith(_NOT_OURS):
             continue
         if variable not in known:
-            raise ConfigurationError(f"{variable} is not a setting; {did_you_mean(variable, known)}")
+            raise ConfigurationError(None, f"{variable} is not a setting", did_you_mean(variable, known))
         if value.strip():
             values[known[variable]] = value if is_verbatim(variable) else value.strip()
     try:
         settings = Settings(**(values | given))
     except ValidationError as error:
-        message = describe(error, name=lambda location: PREFIX + "".join(map(str, location[:1])).upper())
-        raise ConfigurationError(message) from None
+        faults = explained(error, name=lambda location: PREFIX + "".join(map(str, location[:1])).upper())
+        raise faults.recast(ConfigurationError) from None
     for name, value in values.items():
         # pydantic reads 5.000 as 5, but in much of the world it is five thousand.
         if value.endswith(".000") and isinstance(getattr(settings, name), int):
-            raise ConfigurationError(f"{PREFIX}{name.upper()}: should be a whole number; write only digits")
+            raise ConfigurationError(
+                f"{PREFIX}{name.upper()}", "should be a whole number", "write only digits"
+            )
     return settings

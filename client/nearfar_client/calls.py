@@ -1,7 +1,6 @@
 """Every call of the API, written once. `clients` awaits these or runs them to their end."""
 
 import os
-import re
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Mapping
 from pathlib import Path
@@ -22,7 +21,6 @@ from nearfar_client.uploads import upload
 # Multiples of the timeout, for calls that embed or move many rows.
 _BULK, _TRANSFER = 10, 60
 _IDS_A_READ, _IDS_A_DELETE = 500, 10_000
-_PLACE = re.compile(r"(?<=memories\[)\d+")
 
 
 class Calls:
@@ -82,7 +80,10 @@ class Calls:
         except NearfarError as error:
             if not isinstance(error, TooLargeError) or len(rows) == 1:
                 # The service counts from the start of the batch, and the caller from the start of all.
-                error.args = (_PLACE.sub(lambda at: str(int(at[0]) + len(stored)), str(error)),)
+                error.faults = [
+                    fault if fault["index"] is None else {**fault, "index": fault["index"] + len(stored)}
+                    for fault in error.faults
+                ]
                 raise
         await self._store(rows[: len(rows) // 2], namespace, stored)
         await self._store(rows[len(rows) // 2 :], namespace, stored)

@@ -1,6 +1,6 @@
 """Every failure of a call. A message is one line that names the cause and the fix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 
@@ -9,6 +9,19 @@ class NearfarError(Exception):
 
     # After `remember_many`: the ids of the batches that were acknowledged before this failure.
     stored: Sequence[str] = ()
+    # If the service refused some of its memories: the `index`, `field`, `cause` and `fix` of each.
+    faults: Sequence[Mapping[str, Any]] = ()
+
+    def __str__(self) -> str:
+        return self.message(lambda index, field: f"memories[{index}]" + (f".{field}" if field else ""))
+
+    def message(self, name: Callable[[int, str | None], str]) -> str:
+        """With each memory's field called what `name` makes of its index and its name."""
+        parts = []
+        for fault in self.faults:
+            field = fault["field"] if fault["index"] is None else name(fault["index"], fault["field"])
+            parts += [f"{field}: {fault['cause']}" if field else fault["cause"], fault["fix"]]
+        return "; ".join(filter(None, parts)) or super().__str__()
 
 
 class UnreachableError(NearfarError):

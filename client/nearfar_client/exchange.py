@@ -145,6 +145,7 @@ class Exchange:
         if (problem := _problem_in(response)) is not None:
             hint = " (set NEARFAR_API_KEY)" if status == 401 else ""
             error = kind(problem["detail"] + hint)
+            error.faults = problem.get("faults", ())
         elif kind is UnavailableError or status == 413:
             error = kind(f"{self.url} answered {status} {response.reason_phrase}; check it and its proxy")
         else:

@@ -111,7 +111,7 @@ def test_wrong_keys_share_paced_queries_and_a_new_key_still_works(running, looku
 
 def test_when_keys_cannot_be_checked_nobody_gets_in_and_health_answers(running, monkeypatch):
     def down(*_):
-        raise StoreUnavailableError("down")
+        raise StoreUnavailableError(None, "down", None)
 
     running.call("GET", "/namespaces")
     _, key = make_key(running, admin=True)

@@ -165,7 +165,7 @@ def test_an_import_that_fails_half_way_keeps_the_window_and_can_be_rerun(start, 
 
     def fail_later(batch, *arguments):
         if batch.rows["offset"][0]:
-            raise EmbedderUnavailableError("the embedder is down")
+            raise EmbedderUnavailableError(None, "the embedder is down", None)
         return store_batch(batch, *arguments)
 
     with monkeypatch.context() as patched:

@@ -4,7 +4,7 @@ from fastapi import Request
 from pydantic import TypeAdapter, ValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from nearfar.domain.faults import describe, quoted
+from nearfar.domain.faults import explained, quoted
 from nearfar.domain.fields import Name
 from nearfar.domain.parsing import Model, validate
 from nearfar.domain.value_count import ValueCount
@@ -31,7 +31,7 @@ async def read_body(request: Request, *, with_query: bool = False, batch: bool =
     """
     if request.scope["query_string"] and not with_query:
         name = next(iter(request.query_params), "")
-        raise InvalidInputError(f"{quoted(name)}: this call takes no query parameters; put it in the body")
+        raise InvalidInputError(quoted(name), "this call takes no query parameters", "put it in the body")
     limit: int = request.app.state.service.settings.max_body_bytes
     declared, size, parts = int(request.headers.get("content-length", 0)), 0, []
     # A short body cannot hold too many.
@@ -44,7 +44,7 @@ async def read_body(request: Request, *, with_query: bool = False, batch: bool =
                 values.add(part)
             parts.append(part)
     if max(declared, size) > limit:
-        raise TooLargeError(f"body: is over the limit of {limit:,} bytes; send less at a time")
+        raise TooLargeError("body", f"is over the limit of {limit:,} bytes", "send less at a time")
     return b"".join(parts)
 
 
@@ -52,7 +52,7 @@ def query_of(request: Request, model: type[Model]) -> Model:
     given: dict[str, str] = {}
     for name, value in request.query_params.multi_items():
         if name in given:
-            raise InvalidInputError(f"{quoted(name)}: is given more than once; send it once")
+            raise InvalidInputError(quoted(name), "is given more than once", "send it once")
         given[name] = value
     return validate(model, given, strict=False)
 
@@ -61,4 +61,4 @@ def path_name(request: Request, parameter: str) -> str:
     try:
         return _NAME.validate_python(request.path_params[parameter])
     except ValidationError as error:
-        raise InvalidInputError(describe(error, name=lambda _: parameter)) from None
+        raise explained(error, name=lambda _: parameter) from None

@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 import orjson
 from fastapi import FastAPI, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -21,16 +21,24 @@ from nearfar.errors import (
 MEDIA_TYPE = "application/problem+json"
 
 
+class Fault(BaseModel):
+    index: int | None = Field(description="Which memory of the batch has it.")
+    field: str | None
+    cause: str
+    fix: str | None
+
+
 class Problem(BaseModel):
     type: str
     title: str
     status: int
     detail: str
+    faults: list[Fault] = Field([], description="`detail` in parts, if it is about the memories of a batch.")
 
 
-def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+def problem(status: int, detail: str, headers: dict[str, str] | None = None, **more: object) -> Response:
     document = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return Response(orjson.dumps(document), status, headers, MEDIA_TYPE)
+    return Response(orjson.dumps(document | more), status, headers, MEDIA_TYPE)
 
 
 def problem_for(error: NearfarError) -> Response:
@@ -41,7 +49,12 @@ def problem_for(error: NearfarError) -> Response:
         headers["WWW-Authenticate"] = "Bearer"
     elif isinstance(error, TooSlowError):
         headers["Connection"] = "close"
-    return problem(error.status, str(error), headers)
+    faults = [error, *error.others]
+    if all(fault.index is None for fault in faults):
+        return problem(error.status, str(error), headers)
+    # A client that cuts a long list into batches has to renumber them.
+    parts = [{name: getattr(fault, name) for name in Fault.model_fields} for fault in faults]
+    return problem(error.status, str(error), headers, faults=parts)
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -51,7 +64,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(ClientDisconnect)
     async def cut_short(request: Request, error: ClientDisconnect) -> Response:
-        return problem_for(MalformedError("body: the connection closed before it ended; send it again"))
+        return problem_for(MalformedError("body", "the connection closed before it ended", "send it again"))
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:

@@ -12,6 +12,7 @@ from nearfar.domain.namespace import NamespaceSettings
 from nearfar.domain.parsing import parse
 from nearfar.domain.selection import Filter, Selection, parse_filter_text
 from nearfar.domain.value_count import require_few_values
+from nearfar.errors import BadValueError
 from nearfar.store.revision import Incoming
 
 # Room for a full batch of vectors of 4,096 numbers each.
@@ -35,7 +36,9 @@ class NewMemories(InNamespace):
             memories = body.get("memories")
             for fields in (body, *(memories[: MAX_BATCH + 1] if isinstance(memories, list) else ())):
                 if isinstance(fields, dict) and len(fields) > _FAR_TOO_MANY_FIELDS:
-                    raise ValueError(f"an object has {len(fields):,} fields; put your own under metadata")
+                    raise BadValueError(
+                        None, f"an object has {len(fields):,} fields", "put your own under metadata"
+                    )
         return body
 
 
@@ -82,11 +85,13 @@ class Deletion(Selection, InNamespace):
     @model_validator(mode="after")
     def _chooses_one_way(self) -> Self:
         if self.ids is None and not self.narrows():
-            raise ValueError(
-                "send ids, or a filter with at least one condition; to delete all, delete the namespace"
+            raise BadValueError(
+                None,
+                "send ids, or a filter with at least one condition",
+                "to delete all, delete the namespace",
             )
         if self.ids is not None and self.narrows():
-            raise ValueError("ids and a filter are both given; send one of them")
+            raise BadValueError(None, "ids and a filter are both given", "send one of them")
         return self
 
 

@@ -74,8 +74,9 @@ def _require_keys_to_be_exposed(service: Service) -> None:
     host = service.settings.host
     if not is_loopback(host) and not has_live_key(service.store):
         raise ConfigurationError(
-            f"NEARFAR_HOST: other machines could reach {host}, and there is no key; make one with "
-            "`nearfar keys create --admin`, set NEARFAR_ADMIN_KEY_FILE, or listen on 127.0.0.1"
+            "NEARFAR_HOST",
+            f"other machines could reach {host}, and there is no key",
+            "make one with `nearfar keys create --admin`, set NEARFAR_ADMIN_KEY_FILE, or listen on 127.0.0.1",
         )
 
 
@@ -105,7 +106,8 @@ def _bind(host: str, port: int) -> socket.socket:
     except (OSError, TypeError) as error:
         listener.close()
         raise ConfigurationError(
-            f"NEARFAR_HOST, NEARFAR_PORT: cannot listen on {host}:{port}: {error}; "
-            "stop what uses the port, or set another"
+            "NEARFAR_HOST, NEARFAR_PORT",
+            f"cannot listen on {host}:{port}: {error}",
+            "stop what uses the port, or set another",
         ) from None
     return listener

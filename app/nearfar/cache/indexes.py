@@ -151,7 +151,7 @@ class IndexCache:
         with self._turns_lock:
             turn = self._turns.setdefault(name, threading.Semaphore())
         if not turn.acquire(timeout=seconds):
-            raise UnavailableError("the namespace's index is still loading; try again", retry_after=5)
+            raise UnavailableError(None, "the namespace's index is still loading", "try again", retry_after=5)
         try:
             yield
         finally:

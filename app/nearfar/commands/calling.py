@@ -89,7 +89,7 @@ def connected(arguments: argparse.Namespace) -> Iterator["Client"]:
         ) as client:
             yield client
     except nearfar_client.NearfarError as error:
-        raise NearfarError(str(error)) from None
+        raise NearfarError(None, str(error), None) from None
 
 
 def _variables() -> dict[str, str]:
@@ -112,10 +112,12 @@ def read_stdin() -> str:
     """As UTF-8, whatever the locale, with any style of line ending."""
     data = sys.stdin.buffer.read(_MOST_STDIN + 1) if sys.stdin else b""
     if len(data) > _MOST_STDIN:
-        raise InvalidInputError(f"stdin: is over {_MOST_STDIN >> 20} MiB; split it, or use `nearfar import`")
+        raise InvalidInputError(
+            "stdin", f"is over {_MOST_STDIN >> 20} MiB", "split it, or use `nearfar import`"
+        )
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidInputError(f"stdin: line {line} is not UTF-8 text; save it as UTF-8") from None
+        raise InvalidInputError("stdin", f"line {line} is not UTF-8 text", "save it as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")

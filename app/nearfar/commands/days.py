@@ -5,7 +5,7 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 from nearfar.domain import moments
-from nearfar.errors import InvalidInputError
+from nearfar.errors import BadValueError
 
 if TYPE_CHECKING:
     from nearfar_client import Client
@@ -23,8 +23,8 @@ def users_zone(client: "Client", named: str | None = None) -> tzinfo:
             named = client.get_namespace().settings.get("timezone")
     try:
         return moments.machine_zone() if named is None else moments.zone_named(named)
-    except ValueError as error:
-        raise InvalidInputError(f"timezone: {error}") from None
+    except BadValueError as error:
+        raise error.about("timezone") from None
 
 
 def with_offsets(fields: dict[str, Any], zone: tzinfo) -> dict[str, Any]:

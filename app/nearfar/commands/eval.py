@@ -84,7 +84,7 @@ def run(arguments: argparse.Namespace) -> None:
     except OSError as error:
         place = error.filename or arguments.out
         raise InvalidInputError(
-            f"{place}: {error.strerror}; name a folder with room that you may write to"
+            f"{place}", str(error.strerror), "name a folder with room that you may write to"
         ) from None
     print(findings.text)
     if sweeping and (note := built_in.shrunk_window_note(ranking, len(data.rows))):
@@ -92,7 +92,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"The whole report is {arguments.out / REPORT}.")
     if failures := findings.controls.first_failure:
         named = "; ".join(f"“{control}”, first at {where}" for control, where in failures.items())
-        raise NearfarError(f"a control failed, so the figures are void: {named}")
+        raise NearfarError(None, f"a control failed, so the figures are void: {named}", None)
     if sweeping and arguments.namespace is not None:
         print(f"To keep a value: nearfar tune -n {printable(shlex.quote(arguments.namespace))} -w VALUE")
 

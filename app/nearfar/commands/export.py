@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
         except OSError as error:
             where = "standard output" if arguments.file == "-" else arguments.file
             raise InvalidInputError(
-                f"cannot write to {where}: {error.strerror}; the export is not complete"
+                None, f"cannot write to {where}: {error.strerror}", "the export is not complete"
             ) from None
         print(f"Exported {count:,} memories from {store.location}.", file=sys.stderr)
         if arguments.namespace is None and has_live_key(store):

@@ -47,6 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
     )
     if missing:
         raise NotFoundError(
+            None,
             f"namespace {arguments.namespace or 'default'!r} lacks {len(missing):,} of the "
-            f"{len(set(ids)):,} given; check the ids and --namespace"
+            f"{len(set(ids)):,} given",
+            "check the ids and --namespace",
         )

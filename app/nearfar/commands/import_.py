@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shutil
 import sys
 from contextlib import ExitStack, nullcontext
@@ -11,7 +10,7 @@ from pathlib import Path
 from nearfar.commands import Commands
 from nearfar.commands.signals import cleaning_up_when_terminated
 from nearfar.commands.terminal import printable
-from nearfar.errors import ConflictError, InvalidInputError
+from nearfar.errors import InvalidInputError
 
 _CONFLICTS = 3
 
@@ -45,26 +44,26 @@ def register(commands: Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pydantic import ValidationError
 
-    from nearfar.domain.faults import describe, quoted
+    from nearfar.domain.faults import explained, quoted
     from nearfar.limits.jobs import patiently
     from nearfar.progress import progress_callback
     from nearfar.settings import load_settings
     from nearfar.startup import open_service
     from nearfar.transfer.importing import Import
-    from nearfar.transfer.options import ImportOptions
+    from nearfar.transfer.options import ImportFlags
     from nearfar.transfer.scratch import clear_abandoned, scratch_folder
     from nearfar.transfer.sources import Given
 
     try:
-        options = ImportOptions(**{name: getattr(arguments, name) for name in ImportOptions.model_fields})
+        options = ImportFlags(**{name: getattr(arguments, name) for name in ImportFlags.model_fields})
     except ValidationError as error:
-        raise InvalidInputError(describe(error, name=lambda at: _flag(at[0]))) from None
+        raise explained(error, name=lambda at: ImportFlags.spelt(str(at[0]))) from None
     settings = load_settings()
     with cleaning_up_when_terminated(), patiently(), ExitStack() as stack:
         for name in arguments.files:
             _require_readable(name)
         if options.name and len(arguments.files) > 1:
-            raise InvalidInputError("--name: names one file, but there are several; leave it out")
+            raise InvalidInputError("--name", "names one file, but there are several", "leave it out")
         service = stack.enter_context(open_service(settings, background=False))
         # Said first, for whoever expects the server at NEARFAR_URL or has forgotten NEARFAR_DATABASE_URL.
         print(f"Using {service.store.location}.", file=sys.stderr)
@@ -78,11 +77,9 @@ def run(arguments: argparse.Namespace) -> int:
         storing = stack.enter_context(
             progress_callback("Comparing" if options.dry_run else "Storing", "memories")
         )
-        job = Import(service, options, indexed=False, checking=checking, storing=storing)
-        try:
-            report = job.run(given, scratch)
-        except (InvalidInputError, ConflictError) as error:
-            raise InvalidInputError(_with_flags(str(error))) from None
+        report = Import(service, options, indexed=False, checking=checking, storing=storing).run(
+            given, scratch
+        )
 
     names = report.namespaces
     where = quoted(names[0]) if len(names) == 1 else f"{len(names):,} namespaces"
@@ -90,17 +87,8 @@ def run(arguments: argparse.Namespace) -> int:
     rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
     print(f"{'Would add' if options.dry_run else 'Added'} {report.added:,} memories to {where}{rest}.")
     for note in report.notes:
-        print(f"Note: {printable(_with_flags(note))}.", file=sys.stderr)
+        print(f"Note: {printable(note)}.", file=sys.stderr)
     return _CONFLICTS if report.conflicts else 0
-
-
-def _flag(option: object) -> str:
-    return f"--{option}".replace("_", "-")
-
-
-def _with_flags(message: str) -> str:
-    """The service names its options as HTTP takes them."""
-    return re.sub(r"(?<=the option )`(\w+)`", lambda option: _flag(option[1]), message)
 
 
 def _require_readable(name: str) -> None:
@@ -108,7 +96,7 @@ def _require_readable(name: str) -> None:
         if name != "-":
             Path(name).stat()
     except OSError as error:
-        raise InvalidInputError(f"cannot read {name}: {error.strerror}; check the path") from None
+        raise InvalidInputError(None, f"cannot read {name}: {error.strerror}", "check the path") from None
 
 
 def _located(name: str, copy: Path, chosen: str | None) -> tuple[Path, str, str]:

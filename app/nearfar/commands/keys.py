@@ -49,7 +49,7 @@ def register(commands: Commands) -> None:
 def create(arguments: argparse.Namespace) -> None:
     from pydantic import ValidationError
 
-    from nearfar.domain.faults import describe
+    from nearfar.domain.faults import explained
     from nearfar.domain.keys import KeyRequest
     from nearfar.service.keys import create_key
 
@@ -60,15 +60,16 @@ def create(arguments: argparse.Namespace) -> None:
     ]
     if arguments.admin == bool(grants):
         raise InvalidInputError(
-            "say what the key may do: either --admin, or --read and --write (--write '*' is every namespace)"
+            None,
+            "say what the key may do: either --admin, or --read and --write (--write '*' is every namespace)",
+            None,
         )
     try:
         asked = KeyRequest.model_validate(
             {"name": arguments.name, "admin": arguments.admin, "grants": grants}
         )
     except ValidationError as error:
-        message = describe(error, name=lambda location: "--name" if "name" in location else "--read, --write")
-        raise InvalidInputError(message) from None
+        raise explained(error, name=lambda at: "--name" if "name" in at else "--read, --write") from None
     with _store() as store:
         key, secret = create_key(store, asked)
     print(secret)

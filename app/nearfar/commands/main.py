@@ -58,8 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except NearfarError as error:
-        # An import names several faults, one on each line.
-        for line in str(error).split("\n"):
+        for line in error.lines():
             print(f"nearfar: {printable(line)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -1,7 +1,6 @@
 """`nearfar remember`."""
 
 import argparse
-import re
 from typing import TYPE_CHECKING, Any
 
 from nearfar.commands import Commands
@@ -53,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         )
     text = text_of(arguments, arguments.text, "the text to remember")
     if not text.strip():
-        raise InvalidInputError("there is no text to remember; give some, or check what is piped in")
+        raise InvalidInputError(None, "there is no text to remember", "give some, or check what is piped in")
     if arguments.lines:
         return _remember_lines(arguments, text, fields)
     with connected(arguments) as client:
@@ -75,8 +74,8 @@ def _remember_lines(arguments: argparse.Namespace, text: str, fields: dict[str, 
         try:
             print(*client.remember_many(memories), sep="\n")
         except nearfar_client.NearfarError as error:
-            message = re.sub(r"memories\[(\d+)\]\.", lambda at: f"line {lines[int(at[1])][0]}, ", str(error))
+            message = error.message(lambda index, field: f"line {lines[index][0]}, {field}")
             if error.stored:
                 print(*error.stored, sep="\n")
                 message += f" (the lines before line {lines[len(error.stored)][0]} are stored)"
-            raise NearfarError(message) from None
+            raise NearfarError(None, message, None) from None

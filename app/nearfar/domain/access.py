@@ -30,12 +30,12 @@ class Access:
         if not any(grant.covers(namespace) and (grant.write or not write) for grant in self.grants):
             action = "write" if write else "read"
             raise ForbiddenError(
-                f"namespace: this key may not {action} {quoted(namespace)}; use one that is granted it"
+                "namespace", f"this key may not {action} {quoted(namespace)}", "use one that is granted it"
             )
 
     def require_admin(self) -> None:
         if not self.admin:
-            raise ForbiddenError("Authorization: this call needs an admin key; use one")
+            raise ForbiddenError("Authorization", "this call needs an admin key", "use one")
 
 
 NO_ACCESS = Access(())

@@ -22,8 +22,9 @@ class ModelIdentity:
     def require(self, stored: str) -> None:
         if not same_model(stored, self.name):
             raise ConfigurationError(
-                f"the database has been re-embedded with {stored}, but this server runs {self.name}; "
-                "restart it with the new model's settings"
+                None,
+                f"the database has been re-embedded with {stored}, but this server runs {self.name}",
+                "restart it with the new model's settings",
             )
 
 

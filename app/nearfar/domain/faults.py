@@ -7,8 +7,9 @@ from typing import get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from nearfar.errors import BadValueError, InvalidInputError
+
 _MOST_REPORTED = 5
-_JSON_TYPES = {"model_type": "should be a JSON object", "dict_type": "should be a JSON object"}
 
 
 def quoted(text: str, most: int = 80) -> str:
@@ -26,42 +27,53 @@ def field_path(location: Sequence[int | str]) -> str:
     return "".join(steps).removeprefix(".") or "body"
 
 
-def describe(
+def explained(
     error: ValidationError,
     *,
-    name: Callable[[Sequence[int | str]], str] = field_path,
+    name: Callable[[Sequence[int | str]], str] | None = None,
     model: type[BaseModel] | None = None,
-) -> str:
-    """One line for the first few faults. It never repeats a value, which may be private.
+) -> InvalidInputError:
+    """The first few faults. It never repeats a value, which may be private.
 
     For a misspelt field it suggests one of those that `model` has at that place.
     """
-    faults = error.errors(include_url=False, include_input=False)
-    lines = [f"{name(fault['loc'])}: {_cause(fault, model)}" for fault in faults[:_MOST_REPORTED]]
-    if len(faults) > _MOST_REPORTED:
-        lines.append(f"and {len(faults) - _MOST_REPORTED} more")
-    return "; ".join(lines)
+    found, faults = error.errors(include_url=False, include_input=False), []
+    for each in found[:_MOST_REPORTED]:
+        fault = InvalidInputError((name or field_path)(each["loc"]), *_cause_and_fix(each, model))
+        match each["loc"]:
+            case ("memories", int(index), *within) if name is None:
+                fault.index, fault.field = index, field_path(within) if within else None
+        faults.append(fault)
+    if len(found) > _MOST_REPORTED:
+        faults.append(InvalidInputError(None, f"and {len(found) - _MOST_REPORTED} more", None))
+    faults[0].others = faults[1:]
+    return faults[0]
 
 
-def _cause(fault: ErrorDetails, model: type[BaseModel] | None) -> str:
+def _cause_and_fix(fault: ErrorDetails, model: type[BaseModel] | None) -> tuple[str, str | None]:
     match fault["type"]:
         case "extra_forbidden":
             *parents, sent = fault["loc"]
             known = list(_fields_at(model, parents))
             otherwise = f"remove it, or use one of {', '.join(known)}" if known else "remove it"
-            return f"is not a known field; {did_you_mean(str(sent), known, otherwise)}"
+            return "is not a known field", did_you_mean(str(sent), known, otherwise)
         case "string_too_long":
-            return f"is over the limit of {fault['ctx']['max_length']:,} characters; shorten it"
+            return f"is over the limit of {fault['ctx']['max_length']:,} characters", "shorten it"
         case "too_long":
-            return f"is over the limit of {fault['ctx']['max_length']:,} items; send fewer at a time"
+            return f"is over the limit of {fault['ctx']['max_length']:,} items", "send fewer at a time"
         case "string_too_short" | "too_short" if fault["ctx"]["min_length"] == 1:
-            return "is empty; give it a value"
+            return "is empty", "give it a value"
         case "missing":
-            return "is required; add it"
+            return "is required", "add it"
         case "string_unicode":
-            return "holds half a surrogate pair; send whole Unicode characters"
-        case kind:
-            return _JSON_TYPES.get(kind) or fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            return "holds half a surrogate pair", "send whole Unicode characters"
+        case "model_type" | "dict_type":
+            return "should be a JSON object", None
+        case "value_error":
+            raised = fault["ctx"]["error"]
+            return (raised.cause, raised.fix) if isinstance(raised, BadValueError) else (str(raised), None)
+        case _:
+            return fault["msg"].removeprefix("Input "), None
 
 
 def _fields_at(shape: object, location: Sequence[int | str]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, With
 
 from nearfar.domain import moments
 from nearfar.domain.embedded import Vector
+from nearfar.errors import BadValueError
 
 MAX_BATCH = 1000
 MAX_IDS = 100_000
@@ -30,20 +31,20 @@ _encode_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=
 
 def _without_nul(text: str) -> str:
     if "\0" in text:
-        raise ValueError("holds a NUL character; remove it")
+        raise BadValueError(None, "holds a NUL character", "remove it")
     return text
 
 
 def _not_blank(text: str) -> str:
     if text.isspace():
-        raise ValueError("is blank; send some text")
+        raise BadValueError(None, "is blank", "send some text")
     return _without_nul(text)
 
 
 def json_object_text(value: object) -> str:
     """A JSON object as compact text, within the limits on size and depth."""
     if not isinstance(value, dict):
-        raise ValueError("should be a JSON object")
+        raise BadValueError(None, "should be a JSON object", None)
     if not value:
         return EMPTY_OBJECT
     _check_nested(value, MAX_JSON_DEPTH)
@@ -51,19 +52,23 @@ def json_object_text(value: object) -> str:
         text = _encode_json(value)
         size = len(text.encode())
     except UnicodeEncodeError:
-        raise ValueError("holds half a surrogate pair; send whole Unicode characters") from None
+        raise BadValueError(None, "holds half a surrogate pair", "send whole Unicode characters") from None
     except (ValueError, TypeError):
-        raise ValueError("holds NaN, an infinity or another value that JSON cannot carry") from None
+        raise BadValueError(
+            None, "holds NaN, an infinity or another value that JSON cannot carry", None
+        ) from None
     if size > MAX_JSON_BYTES:
-        raise ValueError(f"is {size:,} bytes as JSON; the limit is {MAX_JSON_BYTES:,}, so shorten it")
+        raise BadValueError(
+            None, f"is {size:,} bytes as JSON", f"the limit is {MAX_JSON_BYTES:,}, so shorten it"
+        )
     return text
 
 
 def _check_nested(container: dict[Any, Any] | list[Any], levels_left: int) -> None:
     if not levels_left:
-        raise ValueError(f"is nested more than {MAX_JSON_DEPTH} levels deep; flatten it")
+        raise BadValueError(None, f"is nested more than {MAX_JSON_DEPTH} levels deep", "flatten it")
     if len(container) > MAX_JSON_BYTES:
-        raise ValueError(f"is over the limit of {MAX_JSON_BYTES:,} bytes as JSON; shorten it")
+        raise BadValueError(None, f"is over the limit of {MAX_JSON_BYTES:,} bytes as JSON", "shorten it")
     for item in (*container, *container.values()) if isinstance(container, dict) else container:
         if isinstance(item, str):
             _without_nul(item)
@@ -76,7 +81,7 @@ def parse_vector(value: object) -> Vector:
         try:
             vector = np.frombuffer(base64.b64decode(value, validate=True), "<f4")
         except ValueError:
-            raise ValueError("is not base64 of little-endian float32 values") from None
+            raise BadValueError(None, "is not base64 of little-endian float32 values", None) from None
     elif isinstance(value, np.ndarray) and value.ndim == 1:
         vector = value.astype(np.float32, copy=False)
     elif isinstance(value, list) and set(map(type, value)) <= {float, int}:
@@ -86,12 +91,12 @@ def parse_vector(value: object) -> Vector:
         except OverflowError:
             vector = np.full(1, np.inf, np.float32)
     else:
-        raise ValueError("should be an array of numbers, or base64 of little-endian float32")
+        raise BadValueError(None, "should be an array of numbers, or base64 of little-endian float32", None)
     largest = float(np.abs(vector).max(initial=0))
     if not math.isfinite(largest):
-        raise ValueError("holds NaN or a number too large for float32; send finite values")
+        raise BadValueError(None, "holds NaN or a number too large for float32", "send finite values")
     if not largest:
-        raise ValueError("is empty or all zeros, so it has no direction; send a real embedding")
+        raise BadValueError(None, "is empty or all zeros, so it has no direction", "send a real embedding")
     return vector
 
 

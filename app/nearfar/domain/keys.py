@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from nearfar.domain.access import FULL_ACCESS, Access, Grant
 from nearfar.domain.fields import Label, Name
 from nearfar.domain.memory import Input
+from nearfar.errors import BadValueError
 
 # A server acts on what the database said about keys for this long, and no longer.
 TRUST_SECONDS = 1.0
@@ -25,7 +26,7 @@ class GrantRequest(Input):
     @model_validator(mode="after")
     def _names_one(self) -> Self:
         if (self.namespace is None) == (self.prefix is None):
-            raise ValueError("send either namespace or prefix")
+            raise BadValueError(None, "send either namespace or prefix", None)
         return self
 
     def grant(self) -> Grant:
@@ -40,9 +41,13 @@ class KeyRequest(Input):
     @model_validator(mode="after")
     def _opens_something(self) -> Self:
         if self.admin and self.grants:
-            raise ValueError("an admin key may write every namespace; leave out either admin or the grants")
+            raise BadValueError(
+                None, "an admin key may write every namespace", "leave out either admin or the grants"
+            )
         if not self.admin and not self.grants:
-            raise ValueError("this key would open nothing; give it grants, or make it an admin key")
+            raise BadValueError(
+                None, "this key would open nothing", "give it grants, or make it an admin key"
+            )
         return self
 
 

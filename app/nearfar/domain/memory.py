@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from nearfar.domain.embedded import Embedded
 from nearfar.domain.fields import DEFAULT_NAMESPACE, Content, Kind, Label, Metadata, Moment, Name, VectorField
+from nearfar.errors import BadValueError
 
 # What a memory takes in an answer besides its content and metadata, roughly.
 OTHER_FIELDS_BYTES = 300
@@ -49,7 +50,7 @@ class Patch(_Attributes):
     @model_validator(mode="after")
     def _content_stays(self) -> Self:
         if self.content is None and "content" in self.model_fields_set:
-            raise ValueError("content cannot be null; leave it out to keep it")
+            raise BadValueError(None, "content cannot be null", "leave it out to keep it")
         return self
 
 

@@ -7,6 +7,8 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from datetime import time as time_of_day
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from nearfar.errors import BadValueError
+
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
@@ -22,6 +24,10 @@ _FORMS = "should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds"
 
 def now() -> int:
     return time.time_ns() // 1000
+
+
+class NoTimeError(BadValueError):
+    """The value has none of the forms of a time."""
 
 
 def from_datetime(moment: datetime) -> int:
@@ -51,18 +57,20 @@ def parse(value: object, zone: tzinfo = UTC) -> datetime:
         try:
             value = float(text) if _EPOCH_TEXT.fullmatch(text) else datetime.fromisoformat(text)
         except ValueError:
-            raise ValueError(_FORMS) from None
+            raise NoTimeError(None, _FORMS, None) from None
     if isinstance(value, datetime):
         moment = value if value.tzinfo else value.replace(tzinfo=zone)
         if not EARLIEST <= from_datetime(moment) <= LATEST:
-            raise ValueError("should lie in the years 1 to 9999, in UTC")
+            raise BadValueError(None, "should lie in the years 1 to 9999, in UTC", None)
         return moment
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise ValueError(_FORMS)
+        raise NoTimeError(None, _FORMS, None)
     try:
         return _EPOCH + timedelta(seconds=value)
     except (OverflowError, ValueError):
-        raise ValueError("should lie in the years 1 to 9999; send epoch seconds, not milliseconds") from None
+        raise BadValueError(
+            None, "should lie in the years 1 to 9999", "send epoch seconds, not milliseconds"
+        ) from None
 
 
 def parse_local(value: object) -> date:
@@ -99,4 +107,4 @@ def zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError("should be an IANA time zone, such as Asia/Tokyo or UTC") from None
+        raise BadValueError(None, "should be an IANA time zone, such as Asia/Tokyo or UTC", None) from None

@@ -6,8 +6,8 @@ from typing import TypeVar
 import pydantic_core
 from pydantic import BaseModel, ValidationError
 
-from nearfar.domain.faults import describe
-from nearfar.errors import InvalidInputError, MalformedError
+from nearfar.domain.faults import explained
+from nearfar.errors import MalformedError
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -23,7 +23,7 @@ def parse(model: type[Model], body: bytes) -> Model:
             cause = (
                 error if isinstance(error, json.JSONDecodeError) else "it is not UTF-8, or nested too deeply"
             )
-            raise MalformedError(f"body: is not valid JSON ({cause}); send one JSON object") from None
+            raise MalformedError("body", f"is not valid JSON ({cause})", "send one JSON object") from None
     return validate(model, value, strict=True)
 
 
@@ -31,4 +31,4 @@ def validate(model: type[Model], value: object, *, strict: bool) -> Model:
     try:
         return model.model_validate(value, strict=strict)
     except ValidationError as error:
-        raise InvalidInputError(describe(error, model=model)) from None
+        raise explained(error, model=model) from None

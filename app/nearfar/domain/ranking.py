@@ -11,6 +11,8 @@ from pydantic import (
     WrapValidator,
 )
 
+from nearfar.errors import BadValueError
+
 MAX_POSITION = 2**53
 
 Arm = Literal["near", "far", "lexical"]
@@ -23,7 +25,7 @@ def _one_message(value: object, handler: ValidatorFunctionWrapHandler) -> object
     try:
         return handler(value)
     except ValidationError:
-        raise ValueError("should be a whole number, 0 or more, or 'all'") from None
+        raise BadValueError(None, "should be a whole number, 0 or more, or 'all'", None) from None
 
 
 CountOrAll = Annotated[

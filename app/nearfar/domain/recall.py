@@ -18,6 +18,7 @@ from nearfar.domain.fields import (
 from nearfar.domain.memory import Input, Memory, Placed
 from nearfar.domain.ranking import Arm, Ranking, RankingOverrides
 from nearfar.domain.selection import Selection
+from nearfar.errors import BadValueError
 
 MAX_NAMESPACES = 8
 MAX_NEIGHBORS = 10
@@ -51,12 +52,14 @@ class RecallRequest(RankingOverrides, Selection):
     @model_validator(mode="after")
     def _is_answerable(self) -> Self:
         if self.namespace is not None and self.namespaces is not None:
-            raise ValueError("namespace and namespaces are both given; send one of them")
+            raise BadValueError(None, "namespace and namespaces are both given", "send one of them")
         given = self.model_fields_set & {"namespace", "namespaces"}
         if given and self.namespace is None and self.namespaces is None:
-            raise ValueError(f"{min(given)} is null; name one, or leave it out to search `default`")
+            raise BadValueError(
+                None, f"{min(given)} is null", "name one, or leave it out to search `default`"
+            )
         if self.vector is None and not self.query.strip():
-            raise ValueError("query is missing or blank; send some text, or a vector")
+            raise BadValueError(None, "query is missing or blank", "send some text, or a vector")
         return self
 
     def names(self) -> list[str]:

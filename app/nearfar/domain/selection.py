@@ -14,7 +14,7 @@ from nearfar.domain.faults import did_you_mean, quoted
 from nearfar.domain.fields import OBJECT_SCHEMA, Kind, LocalTime, Name, ZoneName, json_object_text
 from nearfar.domain.memory import Input
 from nearfar.domain.namespace import Head
-from nearfar.errors import InvalidInputError
+from nearfar.errors import BadValueError, InvalidInputError
 
 _ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$contains", "$exists", "$not")
@@ -61,13 +61,15 @@ def parse_filter_text(text: str) -> Filter | None:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
-        raise ValueError('should be a JSON object, such as {"topic": "tax"}') from None
+        raise BadValueError(None, 'should be a JSON object, such as {"topic": "tax"}', None) from None
     return parse_filter(value)
 
 
 def _clause(clause: object) -> Filter:
     if not isinstance(clause, dict) or not clause:
-        raise ValueError("each part of $and, $or and $not should be an object with at least one condition")
+        raise BadValueError(
+            None, "each part of $and, $or and $not should be an object with at least one condition", None
+        )
     return Combined("$and", tuple(_entry(key, value) for key, value in clause.items()))
 
 
@@ -76,14 +78,16 @@ def _entry(key: str, value: Any) -> Filter:
         return _negated(_clause(value))
     if key in ("$and", "$or"):
         if not isinstance(value, list) or not value:
-            raise ValueError(f"{key} should be an array of at least one filter")
+            raise BadValueError(None, f"{key} should be an array of at least one filter", None)
         return Combined("$and" if key == "$and" else "$or", tuple(map(_clause, value)))
     if key.startswith("$"):
-        raise ValueError(f"{quoted(key)} cannot stand here; use a metadata path, $and, $or or $not")
+        raise BadValueError(
+            None, f"{quoted(key)} cannot stand here", "use a metadata path, $and, $or or $not"
+        )
     if not isinstance(value, dict):
         return Condition(key, "$in", [value])
     if not value:
-        raise ValueError(f"{quoted(key)} has no operator; give a value, or one such as $eq")
+        raise BadValueError(None, f"{quoted(key)} has no operator", "give a value, or one such as $eq")
     return Combined("$and", tuple(_test(key, operator, operand) for operator, operand in value.items()))
 
 
@@ -95,12 +99,12 @@ def _test(path: str, operator: str, operand: Any) -> Filter:
             return equal if operator == "$eq" else _negated(equal)
         case "$in" | "$nin":
             if not isinstance(operand, list):
-                raise ValueError(f"{where} should be an array of values")
+                raise BadValueError(None, f"{where} should be an array of values", None)
             among = Condition(path, "$in", operand)
             return among if operator == "$in" else _negated(among)
         case "$exists":
             if not isinstance(operand, bool):
-                raise ValueError(f"{where} should be true or false")
+                raise BadValueError(None, f"{where} should be true or false", None)
             return Condition(path, operator) if operand else _negated(Condition(path, operator))
         case "$not":
             return _negated(_entry(path, operand))
@@ -108,12 +112,14 @@ def _test(path: str, operator: str, operand: Any) -> Filter:
             return Condition(path, operator, operand)
         case _ if operator in _ORDERINGS:
             if isinstance(operand, bool) or not isinstance(operand, int | float | str):
-                raise ValueError(f"{where} should be a number or a string")
+                raise BadValueError(None, f"{where} should be a number or a string", None)
             return Condition(path, operator, operand)
     if operator.startswith("$"):
-        raise ValueError(f"{quoted(operator)} is not an operator; {did_you_mean(operator, _OPERATORS)}")
-    raise ValueError(
-        f"{quoted(operator)} is not an operator; for a nested key use {quoted(f'{path}.{operator}')}"
+        raise BadValueError(
+            None, f"{quoted(operator)} is not an operator", did_you_mean(operator, _OPERATORS)
+        )
+    raise BadValueError(
+        None, f"{quoted(operator)} is not an operator", f"for a nested key use {quoted(f'{path}.{operator}')}"
     )
 
 
@@ -176,10 +182,11 @@ class Selection(Input):
         for name in sorted(self.model_fields_set):
             if getattr(self, name) is None:
                 raise InvalidInputError(
-                    f"{name}: is null or empty, which could widen the delete; give it a value or leave it out"
+                    name, "is null or empty, which could widen the delete", "give it a value or leave it out"
                 )
         if self.filter and (test := _empty_test(self.filter)):
             raise InvalidInputError(
-                f"filter: the test of {quoted(test.path)} is empty, which would widen the delete; "
-                "give it a value or leave it out"
+                "filter",
+                f"the test of {quoted(test.path)} is empty, which would widen the delete",
+                "give it a value or leave it out",
             )

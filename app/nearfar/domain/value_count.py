@@ -29,7 +29,7 @@ class ValueCount:
         self._count += sum(map(outside_strings.count, _MARKS)) + part.count(0)
         if self._count > self._most:
             raise TooLargeError(
-                f"body: is over the limit of {self._most:,} JSON values; send fewer at a time"
+                "body", f"is over the limit of {self._most:,} JSON values", "send fewer at a time"
             )
 
 

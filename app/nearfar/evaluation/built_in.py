@@ -15,8 +15,9 @@ def sweep_of_w(ranking: Ranking, rows: int) -> str:
     """Small data gets a smaller window, and the reach shrinks with it."""
     if rows < _FEWEST_WINDOWS * _SMALLEST_WINDOW:
         raise InvalidInputError(
-            f"the data has {rows} memories, too few to put answers near, far and deep; "
-            f"bring at least {_FEWEST_WINDOWS * _SMALLEST_WINDOW}, or use --scenes"
+            None,
+            f"the data has {rows} memories, too few to put answers near, far and deep",
+            f"bring at least {_FEWEST_WINDOWS * _SMALLEST_WINDOW}, or use --scenes",
         )
     window = _window(ranking, rows)
     reach = ranking.reach if ranking.reach == "all" else ranking.reach * window // ranking.window

@@ -10,11 +10,12 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from nearfar.domain import moments
 from nearfar.domain.embedded import Vector
-from nearfar.domain.faults import describe, quoted
+from nearfar.domain.faults import explained, quoted
 from nearfar.domain.fields import Label, MomentWithOffset, Name, QueryText, VectorField, parse_vector
 from nearfar.domain.memory import Draft, Input
+from nearfar.errors import BadValueError
 from nearfar.evaluation.dataset import Dataset, Query, Row
-from nearfar.evaluation.files import fault, json_lines
+from nearfar.evaluation.files import fault, json_lines, place
 from nearfar.transfer.exporting import MARK
 
 _LIFECYCLE = ("supersedes", "expires_at")
@@ -61,10 +62,14 @@ def read_memories(path: Path, vectors: Path | None = None, *, with_vectors: bool
     now = moments.now()
     for number, memory in _lines(path, _MemoryLine, vectors, with_vectors):
         if memory.id in rows:
-            raise fault(path, number, f"id: {quoted(memory.id)} is on an earlier line too; make it unique")
+            raise fault(
+                path, number, f"{quoted(memory.id)} is on an earlier line too", "make it unique", field="id"
+            )
         for name in _LIFECYCLE:
             if getattr(memory, name) is not None:
-                raise fault(path, number, f"{name}: every memory stays live during a run; remove the field")
+                raise fault(
+                    path, number, "every memory stays live during a run", "remove the field", field=name
+                )
         if memory.timestamp is None:
             memory.timestamp = now
         rows[memory.id] = Row(memory.id, memory.scene or "", memory)
@@ -79,13 +84,15 @@ def read_queries(
     for number, line in _lines(path, _QueryLine, vectors, with_vectors):
         try:
             if line.query.isspace():
-                raise ValueError("query: is blank; write the question")
+                raise BadValueError("query", "is blank", "write the question")
             if (line.relevant is None) == (line.contains is None):
-                raise ValueError("give either relevant (the answers' ids) or contains (text that they hold)")
+                raise BadValueError(
+                    None, "give either relevant (the answers' ids) or contains (text that they hold)", None
+                )
             relevant = _containing(line, rows, folded()) if line.relevant is None else line.relevant
             scene = _scene_of(relevant, line.scene, rows)
-        except ValueError as error:
-            raise fault(path, number, str(error)) from None
+        except BadValueError as error:
+            raise error.at(place(path, number)) from None
         id_, type_ = line.id or str(len(queries) + 1), line.type or ""
         queries.append(Query(id_, scene, line.query, frozenset(relevant), line.as_of, type_, line.vector))
     return Dataset(rows.values(), queries)
@@ -96,11 +103,12 @@ def _containing(line: _QueryLine, rows: dict[str, Row], folded: dict[str, str]) 
     ids = [id_ for id_, content in folded.items() if text in content]
     ids = [id_ for id_ in ids if line.scene in (None, rows[id_].scene)]
     if not ids:
-        raise ValueError("contains: no memory holds this text; copy it from the answer")
+        raise BadValueError("contains", "no memory holds this text", "copy it from the answer")
     if len(ids) > _MOST_CONTAINING:
-        raise ValueError(
-            f"contains: {len(ids):,} memories hold this text, and at most {_MOST_CONTAINING} may; "
-            "quote more of the answer"
+        raise BadValueError(
+            "contains",
+            f"{len(ids):,} memories hold this text, and at most {_MOST_CONTAINING} may",
+            "quote more of the answer",
         )
     return ids
 
@@ -108,12 +116,13 @@ def _containing(line: _QueryLine, rows: dict[str, Row], folded: dict[str, str]) 
 def _scene_of(relevant: list[str], scene: str | None, rows: dict[str, Row]) -> str:
     for id_ in relevant:
         if id_ not in rows:
-            raise ValueError(f"relevant: no memory has the id {quoted(id_)}; correct or remove it")
+            raise BadValueError("relevant", f"no memory has the id {quoted(id_)}", "correct or remove it")
         scene = rows[id_].scene if scene is None else scene
         if rows[id_].scene != scene:
-            raise ValueError(
-                f"relevant: {quoted(id_)} is of scene {quoted(rows[id_].scene)}, not {quoted(scene)}; "
-                "keep a query and its answers in one scene"
+            raise BadValueError(
+                "relevant",
+                f"{quoted(id_)} is of scene {quoted(rows[id_].scene)}, not {quoted(scene)}",
+                "keep a query and its answers in one scene",
             )
     return scene or ""
 
@@ -122,9 +131,9 @@ def _find(folder: Path, stem: str) -> Path:
     names = (f"{stem}.jsonl", f"{stem}.jsonl.xz")
     found = [folder / name for name in names if (folder / name).exists()]
     if not found:
-        raise fault(folder, None, f"holds neither {names[0]} nor {names[1]}; add one")
+        raise fault(folder, None, f"holds neither {names[0]} nor {names[1]}", "add one")
     if len(found) > 1:
-        raise fault(folder, None, f"holds both {names[0]} and {names[1]}; keep one")
+        raise fault(folder, None, f"holds both {names[0]} and {names[1]}", "keep one")
     return found[0]
 
 
@@ -135,19 +144,19 @@ def _lines(
     if records and records[0][1].get(MARK) == "export":
         records = [(number, _from_export(record)) for number, record in records if _is_current(record)]
     if not records:
-        raise fault(path, None, "is empty; write one JSON object on each line")
+        raise fault(path, None, "is empty", "write one JSON object on each line")
     given = None
     if with_vectors and vectors and vectors.exists():
         given = _read_vectors(vectors, path, len(records))
-    for place, (number, record) in enumerate(records):
+    for at, (number, record) in enumerate(records):
         if not with_vectors:
             record.pop("vector", None)
         try:
             line: Any = shape.model_validate(record)
         except ValidationError as error:
-            raise fault(path, number, describe(error, model=shape)) from None
+            raise explained(error, model=shape).at(place(path, number)) from None
         if given is not None:
-            line.vector = given[place]
+            line.vector = given[at]
         yield number, line
 
 
@@ -169,19 +178,21 @@ def _read_vectors(path: Path, lines: Path, count: int) -> Vector:
         with path.open("rb") as file:
             array = np.lib.format.read_array(file)
     except (OSError, ValueError):
-        raise fault(path, None, "is not a whole NumPy array; write it with numpy.save") from None
+        raise fault(path, None, "is not a whole NumPy array", "write it with numpy.save") from None
     if array.ndim != 2 or array.dtype.kind not in "fi":
-        raise fault(path, None, "should be a table of floats or signed integers, one row for each line")
+        raise fault(path, None, "should be a table of floats or signed integers, one row for each line", None)
     if len(array) != count:
-        cause = (
-            f"has {len(array):,} rows for the {count:,} lines of {lines.name}; save one for each, in order"
+        raise fault(
+            path,
+            None,
+            f"has {len(array):,} rows for the {count:,} lines of {lines.name}",
+            "save one for each, in order",
         )
-        raise fault(path, None, cause)
     with np.errstate(over="ignore"):
         vectors: Vector = array.astype(np.float32)
     for row in np.flatnonzero(~(np.isfinite(vectors).all(axis=1) & vectors.any(axis=1)))[:1]:
         try:
             parse_vector(vectors[row])
-        except ValueError as error:
-            raise fault(path, None, f"row {row + 1} {error}") from None
+        except BadValueError as error:
+            raise fault(path, None, f"row {row + 1} {error.cause}", error.fix) from None
     return vectors

@@ -51,9 +51,9 @@ def read_data(
     else:
         data = read_folder(path, with_vectors=with_vectors) if path.is_dir() else read_published(path)
     if speaker is not None and not (data := data.spoken_by(speaker)).rows:
-        raise fault(path, None, f"no memory has the speaker {speaker!r}; check --speaker")
+        raise fault(path, None, f"no memory has the speaker {speaker!r}", "check --speaker")
     if not data.queries:
-        raise fault(path, None, "no query has a relevant memory, so there is nothing to score; mark some")
+        raise fault(path, None, "no query has a relevant memory, so there is nothing to score", "mark some")
     return data
 
 
@@ -69,7 +69,7 @@ def evaluate(
     stops = schedule(data, plan.pooling.strata) if plan.pooling else []
     if plan.pooling and not stops:
         raise InvalidInputError(
-            "each query's answers lie further apart than a stratum is wide; widen the strata"
+            None, "each query's answers lie further apart than a stratum is wide", "widen the strata"
         )
     out.mkdir(parents=True, exist_ok=True)
     # What an earlier run left must not pass for this one's.

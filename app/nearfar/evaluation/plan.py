@@ -10,12 +10,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from nearfar.domain.faults import describe, quoted
+from nearfar.domain.faults import explained, quoted
 from nearfar.domain.fields import Limit, Name
 from nearfar.domain.memory import Input
 from nearfar.domain.ranking import RANKING_FIELDS, Ranking, Window
+from nearfar.errors import InvalidInputError
 from nearfar.evaluation.arms import Arm, Setup
-from nearfar.evaluation.files import fault
+from nearfar.evaluation.files import fault, place
 
 MOST_ARMS = 500
 _SETTINGS = (*RANKING_FIELDS, "limit")
@@ -82,22 +83,26 @@ def parse_plan(text: str, path: Path, rows: int) -> Plan:
         document = _validated(_Document, tomllib.loads(text), ())
         return Plan(text, document.title or path.stem, _arms(document), _pooling(document, rows))
     except tomllib.TOMLDecodeError as error:
-        raise fault(path, None, f"is not TOML: {error}; correct it, with quotes around any text") from None
+        raise fault(path, None, f"is not TOML: {error}", "correct it, with quotes around any text") from None
     except _PlanError as error:
-        raise fault(path, _line_of(text, error.location), error.cause) from None
+        raise error.fault.at(place(path, _line_of(text, error.location))) from None
 
 
 @dataclass
 class _PlanError(Exception):
     location: Location
-    cause: str
+    fault: InvalidInputError
+
+
+def _misplanned(location: Location, cause: str, fix: str | None, field: str | None = None) -> _PlanError:
+    return _PlanError(location, InvalidInputError(field, cause, fix))
 
 
 def _validated(shape: type[Shape], values: dict[str, Any], within: Location) -> Shape:
     try:
         checked: Any = shape.model_validate(values, strict=True)
     except ValidationError as error:
-        raise _PlanError((*within, *error.errors()[0]["loc"]), describe(error, model=shape)) from None
+        raise _PlanError((*within, *error.errors()[0]["loc"]), explained(error, model=shape)) from None
     return checked  # type: ignore[no-any-return]
 
 
@@ -105,28 +110,32 @@ def _pooling(document: _Document, rows: int) -> Pooling | None:
     if document.mode == "scenes":
         for name in ("window", "strata", "rule", "timing"):
             if name in document.model_fields_set:
-                raise _PlanError([name], f'{name}: has no meaning here with mode = "scenes"; remove it')
+                raise _misplanned([name], 'has no meaning here with mode = "scenes"', "remove it", field=name)
         return None
     window, bounds, rule = document.window, document.strata, document.rule
     if window is None or bounds is None or rule is None:
         name = "window" if window is None else "strata" if bounds is None else "rule"
-        raise _PlanError([], f"{name}: is required in a pooled plan; add it, as --print-plan shows")
+        raise _misplanned([], "is required in a pooled plan", "add it, as --print-plan shows", field=name)
     if not bounds.keys() >= {"near", "far"}:
-        raise _PlanError(["strata"], "strata: the rule needs both near and far; add what is missing")
+        raise _misplanned(
+            ["strata"], "the rule needs both near and far", "add what is missing", field="strata"
+        )
     for name, (start, end) in bounds.items():
-        cause = None
+        at, stratum = ["strata", name], f"stratum {quoted(name)}"
         if start >= end:
-            cause = "is empty; write [first position, one past the last]"
-        elif end > rows:
-            cause = f"ends at {end:,}, but the data has {rows:,} memories; lower it"
-        elif name == "near" and end > window:
-            cause = f"should end inside the window, at {window:,} or less"
-        elif name == "far" and start < window:
-            cause = f"should start outside the window, at {window:,} or more"
-        if cause:
-            raise _PlanError(["strata", name], f"stratum {quoted(name)} {cause}")
+            raise _misplanned(at, f"{stratum} is empty", "write [first position, one past the last]")
+        if end > rows:
+            raise _misplanned(
+                at, f"{stratum} ends at {end:,}, but the data has {rows:,} memories", "lower it"
+            )
+        if name == "near" and end > window:
+            raise _misplanned(at, f"{stratum} should end inside the window, at {window:,} or less", None)
+        if name == "far" and start < window:
+            raise _misplanned(at, f"{stratum} should start outside the window, at {window:,} or more", None)
     if document.timing and document.timing.window_days * rows / window > 500_000:
-        raise _PlanError(["timing", "window_days"], "window_days: would pass the year 9999; lower it")
+        raise _misplanned(
+            ["timing", "window_days"], "would pass the year 9999", "lower it", field="window_days"
+        )
     return Pooling(window, {name: range(*pair) for name, pair in bounds.items()}, rule, document.timing)
 
 
@@ -137,11 +146,11 @@ def _arms(document: _Document) -> list[Arm]:
         try:
             for arm in _expand(shared, own, at):
                 if arms.setdefault(arm.name, arm) is not arm:
-                    raise _PlanError(
-                        ["arm", at], f"two arms are named {quoted(arm.name)}; rename or remove one"
+                    raise _misplanned(
+                        ["arm", at], f"two arms are named {quoted(arm.name)}", "rename or remove one"
                     )
                 if len(arms) > MOST_ARMS:
-                    raise _PlanError(["arm", at], f"the plan has over {MOST_ARMS} arms; split it")
+                    raise _misplanned(["arm", at], f"the plan has over {MOST_ARMS} arms", "split it")
         except _PlanError as error:
             if len(error.location) > 2 and error.location[2] not in own:
                 error.location = ["settings", error.location[2]]
@@ -157,8 +166,8 @@ def _expand(shared: dict[str, Any], own: dict[str, Any], at: int) -> Iterator[Ar
         values = given | dict(zip(swept, combination, strict=True))
         checked = _validated(_ArmSettings, values, ["arm", at])
         if missing := [name for name in _SETTINGS if name not in values]:
-            raise _PlanError(
-                ["arm", at], f"this arm leaves {', '.join(missing)} unset; name each, here or in [settings]"
+            raise _misplanned(
+                ["arm", at], f"this arm leaves {', '.join(missing)} unset", "name each, here or in [settings]"
             )
         shown = dict.fromkeys(swept if checked.name else [*own, *swept] or ["fusion"])
         words = [
@@ -178,11 +187,11 @@ def _line_of(text: str, location: Location) -> int | None:
     found, depth, arms = None, 0, itertools.count()
     for number, line in enumerate(text.split("\n"), 1):
         if header := re.match(r"\s*\[\[?\s*([A-Za-z][\w-]*)\s*]", line):
-            place = table = ["arm", next(arms)] if header[1] == "arm" else [header[1]]
+            here = table = ["arm", next(arms)] if header[1] == "arm" else [header[1]]
         elif key := re.match(r"""\s*["']?([^="'#]+?)["']?\s*=""", line):
-            place = [*table, key[1]]
+            here = [*table, key[1]]
         else:
             continue
-        if len(place) > depth and list(location[: len(place)]) == place:
-            found, depth = number, len(place)
+        if len(here) > depth and list(location[: len(here)]) == here:
+            found, depth = number, len(here)
     return found

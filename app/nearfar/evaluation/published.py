@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, PlainValidator, TypeAdapter, ValidationError
 
-from nearfar.domain.faults import describe, quoted
+from nearfar.domain.faults import explained, quoted
 from nearfar.domain.fields import Label, Name, QueryText
 from nearfar.domain.memory import Draft
+from nearfar.errors import BadValueError
 from nearfar.evaluation.dataset import Dataset, Query, Row
 from nearfar.evaluation.files import fault, parse_json, read_text
 
@@ -27,14 +28,14 @@ def _dated(layout: str, example: str) -> Callable[[Any], datetime]:
         try:
             return datetime.strptime(value, layout).replace(tzinfo=UTC)
         except (TypeError, ValueError):
-            raise ValueError(f"should be a time such as {example}") from None
+            raise BadValueError(None, f"should be a time such as {example}", None) from None
 
     return parse
 
 
 def _not_blank(text: str) -> str:
     if not text.strip():
-        raise ValueError("is blank; write the question")
+        raise BadValueError(None, "is blank", "write the question")
     return text
 
 
@@ -87,7 +88,7 @@ def read_published(path: Path) -> Dataset:
     entries = parse_json(path, read_text(path), advice=_FOR_JSON_LINES)
     first = entries[0] if isinstance(entries, list) and entries else None
     if not isinstance(first, dict) or not first.keys() & {"haystack_sessions", "qa"}:
-        raise fault(path, None, f"is neither LongMemEval nor LoCoMo; {_FOR_JSON_LINES}")
+        raise fault(path, None, "is neither LongMemEval nor LoCoMo", _FOR_JSON_LINES)
     read = _history if "haystack_sessions" in first else _dialogue
     rows: dict[str, Row] = {}
     queries: list[Query] = []
@@ -97,10 +98,10 @@ def read_published(path: Path) -> Dataset:
             own, asked, unanswerable = read(entry)
             for row in own:
                 if rows.setdefault(row.id, row) is not row:
-                    raise ValueError(f"the turn {quoted(row.id)} comes twice; remove one")
-        except ValueError as error:
-            cause = describe(error) if isinstance(error, ValidationError) else str(error)
-            raise fault(path, None, f"entry {number}: {cause}") from None
+                    raise BadValueError(None, f"the turn {quoted(row.id)} comes twice", "remove one")
+        except (ValidationError, BadValueError) as error:
+            refusal = explained(error) if isinstance(error, ValidationError) else error
+            raise refusal.at(str(path), f"entry {number}") from None
         queries += asked
         left_out += unanswerable
     return Dataset(rows.values(), queries, left_out=left_out)
@@ -115,8 +116,8 @@ def _history(entry: object) -> Scene:
     history = _History.model_validate(entry)
     scene, dates, sessions = history.question_id, history.haystack_dates, history.haystack_sessions
     if len(dates) != len(sessions):
-        raise ValueError(
-            f"haystack_dates: has {len(dates)} dates for {len(sessions)} sessions; give one each"
+        raise BadValueError(
+            "haystack_dates", f"has {len(dates)} dates for {len(sessions)} sessions", "give one each"
         )
     rows, relevant = [], set()
     for at, (when, session) in enumerate(zip(dates, sessions, strict=True)):

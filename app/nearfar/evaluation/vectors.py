@@ -67,9 +67,11 @@ def _check_given(service: Service, data: Dataset) -> None:
     for id_, vector in given:
         if vector is not None and len(vector) != model.dimension:
             raise InvalidInputError(
+                None,
                 f"the vector of {quoted(id_)} has {len(vector)} values, but {model.name} has "
-                f"{model.dimension}; add --embed, or set NEARFAR_EMBEDDING_MODEL=none and "
-                f"NEARFAR_EMBEDDING_DIMENSION={len(vector)}"
+                f"{model.dimension}",
+                "add --embed, or set NEARFAR_EMBEDDING_MODEL=none and "
+                f"NEARFAR_EMBEDDING_DIMENSION={len(vector)}",
             )
 
 
@@ -101,7 +103,7 @@ class _Cache:
                         part[name] for name in ("digests", "ends", "vectors", "spans")
                     )
             except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-                raise fault(path, None, "is a damaged part of the cache; delete it") from None
+                raise fault(path, None, "is a damaged part of the cache", "delete it") from None
             pieces = (np.split(array, ends[:-1]) for array in (vectors, spans))
             for digest, chunks, bounds in zip(digests.tolist(), *pieces, strict=True):
                 known[digest] = Embedded(

@@ -35,8 +35,9 @@ def _require_few_string_tests(node: Filter, columns: Columns) -> None:
     tests = sum(columns.by_path[each.path].string_tests(each) for each in conditions(node))
     if tests > MAX_STRING_TESTS:
         raise InvalidInputError(
-            f"filter: its $contains and orderings would cost as much as testing {tests:,} strings; "
-            f"the limit is {MAX_STRING_TESTS:,}, so use fewer of them"
+            "filter",
+            f"its $contains and orderings would cost as much as testing {tests:,} strings",
+            f"the limit is {MAX_STRING_TESTS:,}, so use fewer of them",
         )
 
 

@@ -73,8 +73,9 @@ class Job:
                 if (others := quota.held[holder] - mine) and others + amount > most:
                     refusal = UnavailableError if holder[0] == "service" else TooManyRequestsError
                     raise refusal(
-                        f"this {holder[0]} is at its limit of {most:,} {quota.what} in flight; "
-                        "send fewer at a time, or try again shortly"
+                        None,
+                        f"this {holder[0]} is at its limit of {most:,} {quota.what} in flight",
+                        "send fewer at a time, or try again shortly",
                     )
                 quota.held[holder], self._held[quota, holder] = others + amount, amount
 
@@ -101,7 +102,9 @@ class Job:
 
     def stop_if_abandoned(self) -> None:
         if self.should_stop():
-            raise UnavailableError("the caller has gone, or the service is stopping; send the call again")
+            raise UnavailableError(
+                None, "the caller has gone, or the service is stopping", "send the call again"
+            )
 
     def run(self, work: Callable[[], T]) -> T:
         """In the caller's thread."""
@@ -150,8 +153,9 @@ def reserve(size: int) -> None:
     """Call it with an answer's bytes before loading its rows."""
     if size > (most := answer_room()):
         raise InvalidInputError(
-            f"limit: with any neighbors and history, the answer would be over the limit of {most:,} bytes; "
-            "ask for fewer"
+            "limit",
+            f"with any neighbors and history, the answer would be over the limit of {most:,} bytes",
+            "ask for fewer",
         )
     if job := _current.get():
         job.hold_bytes(size)

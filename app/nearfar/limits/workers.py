@@ -68,7 +68,9 @@ class Workers(Generic[State]):
             with self._lock:
                 if self._pool is pool:
                     self._pool = None
-            raise UnavailableError("the process that stores batches stopped; send the batch again") from None
+            raise UnavailableError(
+                None, "the process that stores batches stopped", "send the batch again"
+            ) from None
         finally:
             with self._lock:
                 self._free_flags.append(flag)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, PlainValidator, WithJsonSchema
 
 from nearfar.domain.fields import LocalTime, Name, json_object_text
 from nearfar.domain.selection import Combined, Condition, Filter, parse_filter
+from nearfar.errors import BadValueError
 
 _BLANK_TEXTS = ("", "null", "None", "{}", "[]")
 _NEVER_ZERO = ("limit", "max_tokens", "timestamp", "expires_at", "until")
@@ -43,7 +44,7 @@ def _decoded(value: object) -> object:
 
 def _object(value: object) -> dict[str, Any]:
     if not isinstance(decoded := _decoded(value), dict):
-        raise ValueError('should be a JSON object, such as {"topic": "tax"}')
+        raise BadValueError(None, 'should be a JSON object, such as {"topic": "tax"}', None)
     return decoded
 
 

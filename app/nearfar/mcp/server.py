@@ -60,7 +60,7 @@ def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
             text = orjson.dumps(await _run(TOOLS[call.name], call.arguments or {}, caller)).decode()
             failed = False
         except NearfarError as error:
-            text = str(error) if caller.bound is None else _without_namespace(error, caller.bound)
+            text = str(error if caller.bound is None else _as_bound(error))
         except Exception:
             log.exception("a tool failed")
             text = "the service failed; its log has the cause"
@@ -84,7 +84,7 @@ async def _run(tool: type[Tool], arguments: Json, caller: Caller) -> Json:
     arguments = tidied(tool, arguments)
     if caller.bound is not None:
         if "namespace" in arguments:
-            raise InvalidInputError("namespace: is not a known field; remove it")
+            raise InvalidInputError("namespace", "is not a known field", "remove it")
         arguments["namespace"] = caller.bound
     asked = validate(tool, arguments, strict=False)
     caller.access.require(asked.namespace, write=tool.writes)
@@ -108,11 +108,10 @@ def _zone(service: Service, namespace: str, caller: Caller) -> tzinfo:
     return moments.zone_named(head.settings.timezone) if head and head.settings.timezone else caller.zone
 
 
-def _without_namespace(error: NearfarError, namespace: str) -> str:
+def _as_bound(error: NearfarError) -> NearfarError:
     if isinstance(error, ForbiddenError):
-        return "this key may only read; ask the user for one that may write"
-    message = str(error).replace(f"namespace {quoted(namespace)}", "this store")
-    return message.replace("check both", "check the id").replace(", and that recall's namespace", "")
+        return ForbiddenError(None, "this key may only read", "ask the user for one that may write")
+    return NearfarError(error.field, *error.unnamed) if error.unnamed else error
 
 
 class _PlainSchema(GenerateJsonSchema):

@@ -69,8 +69,10 @@ class _Opening:
             return await asyncio.wait_for(asyncio.wrap_future(attempt), _PATIENCE_SECONDS)
         except TimeoutError:
             raise UnavailableError(
+                None,
                 "nothing was done: memory is still starting, and the first time it downloads its embedding "
-                "model; try again in a minute"
+                "model",
+                "try again in a minute",
             ) from None
 
     def close(self) -> None:

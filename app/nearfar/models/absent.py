@@ -11,8 +11,9 @@ class AbsentEmbedder:
         self.name = f"none (callers' vectors of {dimension} numbers)"
         self._identity = ModelIdentity(self.name, dimension, floor)
         self._advice = (
-            "vector: this service embeds nothing (NEARFAR_EMBEDDING_MODEL=none); "
-            f"send `vector` with {dimension} numbers"
+            "vector",
+            "this service embeds nothing (NEARFAR_EMBEDDING_MODEL=none)",
+            f"send `vector` with {dimension} numbers",
         )
 
     def identify(self) -> ModelIdentity:
@@ -22,11 +23,11 @@ class AbsentEmbedder:
         pass
 
     def embed_query(self, text: str) -> Vector:
-        raise EmbedderUnavailableError(self._advice)
+        raise EmbedderUnavailableError(*self._advice)
 
     def embed_passages(self, texts: Sequence[str]) -> list[Embedded]:
         if texts:
-            raise InvalidInputError(self._advice)
+            raise InvalidInputError(*self._advice)
         return []
 
     def close(self) -> None:

@@ -82,7 +82,7 @@ class EndpointEmbedder(TextEmbedder):
             return self._client.embed(texts, due=due), True
         except BatchRefusedError as refusal:
             if len(texts) == 1 and len(texts[0].removeprefix(prefix).encode()) <= _SHORT_BYTES:
-                raise EmbedderUnavailableError(str(refusal), refusal.retry_after) from None
+                raise refusal.recast(EmbedderUnavailableError) from None
         if len(texts) == 1:
             return self._embed_in_parts(texts[0].removeprefix(prefix), prefix, due), False
         half = (len(texts) + 1) // 2

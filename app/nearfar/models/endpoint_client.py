@@ -63,7 +63,7 @@ class EndpointClient:
             key = settings.embedding_api_key.get_secret_value()
             if not (key.isascii() and key.isprintable()):
                 raise ConfigurationError(
-                    "NEARFAR_EMBEDDING_API_KEY holds a character that no key has; copy it again"
+                    None, "NEARFAR_EMBEDDING_API_KEY holds a character that no key has", "copy it again"
                 )
             self._headers["Authorization"] = f"Bearer {key}"
         self._dimension = settings.embedding_dimension
@@ -79,7 +79,7 @@ class EndpointClient:
         urgent = due is not None
         deadline = due or time.monotonic() + self._settings.embedding_timeout_seconds
         if urgent and time.monotonic() < self._no_queries_until:
-            raise EmbedderUnavailableError("the embedding endpoint timed out a moment ago; try again")
+            raise EmbedderUnavailableError(None, "the embedding endpoint timed out a moment ago", "try again")
         attempt = 0
         while True:
             self._keep_quiet(0 if urgent else deadline)
@@ -127,7 +127,7 @@ class EndpointClient:
         if self._quiet_until >= deadline:
             seconds = math.ceil(wait)
             raise EmbedderUnavailableError(
-                f"the embedding endpoint is busy; try again in {seconds} s", seconds
+                None, "the embedding endpoint is busy", f"try again in {seconds} s", retry_after=seconds
             )
         time.sleep(wait)
 
@@ -144,8 +144,9 @@ class EndpointClient:
                 self._no_queries_until = time.monotonic() + _REST_AFTER_TIMEOUT_SECONDS
             setting = f"embedding_{'query_' * urgent}timeout_seconds"
             raise _PassingError(
-                f"the embedding endpoint did not answer in {getattr(self._settings, setting):g} s; "
-                f"try again, or raise NEARFAR_{setting.upper()}"
+                None,
+                f"the embedding endpoint did not answer in {getattr(self._settings, setting):g} s",
+                f"try again, or raise NEARFAR_{setting.upper()}",
             ) from None
 
     def _see_through(self, texts: Sequence[str], deadline: float, reply: Future[bytes]) -> None:
@@ -177,8 +178,9 @@ class EndpointClient:
             raise
         except httpx.RequestError as error:
             raise _PassingError(
-                f"the embedding endpoint cannot be reached ({type(error).__name__}); check that it is "
-                "running at NEARFAR_EMBEDDING_URL, then try again"
+                None,
+                f"the embedding endpoint cannot be reached ({type(error).__name__})",
+                "check that it is running at NEARFAR_EMBEDDING_URL, then try again",
             ) from None
         if not response.is_success:
             raise self._refusal(response, body)
@@ -190,9 +192,11 @@ class EndpointClient:
         passing = status in (408, 409, 429) or status >= 500
         if status in (400, 413, 422) or (passing and _ABOUT_SIZE.search(body)):
             return BatchRefusedError(
-                f"{answered}, even to a short text; check NEARFAR_EMBEDDING_MODEL, and set "
-                "NEARFAR_EMBEDDING_DIMENSION only if the model can shorten its vectors",
-                _RETRY_AFTER_MISTAKE,
+                None,
+                f"{answered}, even to a short text",
+                "check NEARFAR_EMBEDDING_MODEL, and set NEARFAR_EMBEDDING_DIMENSION only if the model can "
+                "shorten its vectors",
+                retry_after=_RETRY_AFTER_MISTAKE,
             )
         if b"insufficient_quota" in body:
             suspect = "the credit of the account that NEARFAR_EMBEDDING_API_KEY belongs to"
@@ -200,12 +204,12 @@ class EndpointClient:
             wait = _retry_after(response.headers.get("Retry-After", ""))
             self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
             kind = _BusyError if wait or status in (429, 503) else _PassingError
-            return kind(f"{answered}; try again later", max(1, math.ceil(wait)))
+            return kind(None, answered, "try again later", retry_after=max(1, math.ceil(wait)))
         elif status in (401, 403):
             suspect = "NEARFAR_EMBEDDING_API_KEY"
         else:
             suspect = "NEARFAR_EMBEDDING_MODEL and NEARFAR_EMBEDDING_URL, which usually ends in /v1"
-        return EmbedderUnavailableError(f"{answered}; check {suspect}", _RETRY_AFTER_MISTAKE)
+        return EmbedderUnavailableError(None, answered, f"check {suspect}", retry_after=_RETRY_AFTER_MISTAKE)
 
     def _read(self, body: bytes, count: int) -> Vector:
         try:
@@ -218,15 +222,17 @@ class EndpointClient:
             usable = False
         if not usable or not rows.astype(np.float32).any(axis=1).all():
             raise EmbedderUnavailableError(
-                "the embedding endpoint's reply does not hold one usable vector for each text; check that "
-                "NEARFAR_EMBEDDING_URL is an OpenAI-compatible API, which usually ends in /v1"
+                None,
+                "the embedding endpoint's reply does not hold one usable vector for each text",
+                "check that NEARFAR_EMBEDDING_URL is an OpenAI-compatible API, which usually ends in /v1",
             )
         self._dimension = self._dimension or rows.shape[1]
         if rows.shape[1] != self._dimension:
             raise EmbedderUnavailableError(
-                f"the embedding endpoint sent vectors of {rows.shape[1]} numbers, not {self._dimension}; "
+                None,
+                f"the embedding endpoint sent vectors of {rows.shape[1]} numbers, not {self._dimension}",
                 "check which model it serves, and NEARFAR_EMBEDDING_DIMENSION",
-                _RETRY_AFTER_MISTAKE,
+                retry_after=_RETRY_AFTER_MISTAKE,
             )
         return rows.astype(np.float32)
 
@@ -238,7 +244,9 @@ def _embeddings_url(setting: str) -> httpx.URL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host:
         raise ConfigurationError(
-            "NEARFAR_EMBEDDING_URL is not an http or https address; write it like http://localhost:11434/v1"
+            None,
+            "NEARFAR_EMBEDDING_URL is not an http or https address",
+            "write it like http://localhost:11434/v1",
         )
     return url.copy_with(path=url.path.rstrip("/").removesuffix("/embeddings") + "/embeddings")
 

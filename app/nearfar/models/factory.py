@@ -13,8 +13,9 @@ def create_embedder(settings: Settings) -> Embedder:
         _refuse_unused(settings, "NEARFAR_EMBEDDING_MODEL=none", "url")
         if settings.embedding_dimension is None:
             raise ConfigurationError(
-                "NEARFAR_EMBEDDING_MODEL=none needs NEARFAR_EMBEDDING_DIMENSION; set it to the length of the "
-                "vectors that callers will send"
+                None,
+                "NEARFAR_EMBEDDING_MODEL=none needs NEARFAR_EMBEDDING_DIMENSION",
+                "set it to the length of the vectors that callers will send",
             )
         return AbsentEmbedder(settings.embedding_dimension, settings.embedding_floor or 0.0)
     if settings.embedding_url is None:
@@ -22,8 +23,9 @@ def create_embedder(settings: Settings) -> Embedder:
     _refuse_unused(settings, "NEARFAR_EMBEDDING_URL", "file", "pooling")
     if "embedding_model" not in settings.model_fields_set:
         raise ConfigurationError(
-            "NEARFAR_EMBEDDING_URL needs NEARFAR_EMBEDDING_MODEL; set it to the endpoint's name for the "
-            "model, such as text-embedding-3-small or nomic-embed-text"
+            None,
+            "NEARFAR_EMBEDDING_URL needs NEARFAR_EMBEDDING_MODEL",
+            "set it to the endpoint's name for the model, such as text-embedding-3-small or nomic-embed-text",
         )
     from nearfar.models.endpoint import EndpointEmbedder  # Only an endpoint needs httpx.
 
@@ -33,4 +35,6 @@ def create_embedder(settings: Settings) -> Embedder:
 def _refuse_unused(settings: Settings, chosen: str, *names: str) -> None:
     for name in names:
         if getattr(settings, f"embedding_{name}") is not None:
-            raise ConfigurationError(f"NEARFAR_EMBEDDING_{name.upper()} does not go with {chosen}; unset one")
+            raise ConfigurationError(
+                None, f"NEARFAR_EMBEDDING_{name.upper()} does not go with {chosen}", "unset one"
+            )

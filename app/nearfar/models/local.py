@@ -74,15 +74,17 @@ class LocalEmbedder(TextEmbedder):
             raise
         except Exception as error:  # Neither onnxruntime nor tokenizers has a narrower base class.
             raise ConfigurationError(
-                f"NEARFAR_EMBEDDING_MODEL: {files.weights} and its tokenizer do not run as a sentence "
-                f"embedding model ({str(error).strip()[:300]}); fetch them again, or choose another model"
+                "NEARFAR_EMBEDDING_MODEL",
+                f"{files.weights} and its tokenizer do not run as a sentence embedding model "
+                f"({str(error).strip()[:300]})",
+                "fetch them again, or choose another model",
             ) from None
         if self._settings.embedding_max_tokens:
             try:
                 model.embed("a " * recipe.max_tokens)
             except Exception:
                 raise ConfigurationError(
-                    f"NEARFAR_EMBEDDING_MAX_TOKENS: the model cannot read {recipe.max_tokens}; lower it"
+                    "NEARFAR_EMBEDDING_MAX_TOKENS", f"the model cannot read {recipe.max_tokens}", "lower it"
                 ) from None
         return model
 
@@ -92,7 +94,9 @@ class LocalEmbedder(TextEmbedder):
             try:
                 self.warm()
             except ConfigurationError as error:
-                raise EmbedderUnavailableError(str(error), _RETRY_LOADING_SECONDS) from None
+                raise EmbedderUnavailableError(
+                    error.field, error.cause, error.fix, retry_after=_RETRY_LOADING_SECONDS
+                ) from None
         return model
 
     def _fit(self, text: str, tokens: int) -> int:

@@ -76,6 +76,7 @@ def _read(path: Path, shape: type[_Config]) -> _Config:
         return shape.model_validate_json(path.read_text(encoding="utf-8-sig"))
     except (ValidationError, UnicodeDecodeError):
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {path} is not the UTF-8 JSON that sentence-transformers writes; "
-            "fetch the model again"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{path} is not the UTF-8 JSON that sentence-transformers writes",
+            "fetch the model again",
         ) from None

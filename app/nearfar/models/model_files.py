@@ -55,8 +55,10 @@ def locate(model: str, weights: str | None) -> ModelFiles:
         return _in_folder(folder, weights)
     if not (hub_name := _HUB_NAME.fullmatch(model)):
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {model} is not a folder; give a folder that holds {TOKENIZER} and an "
-            f"ONNX file, or a Hugging Face name such as {DEFAULT_MODEL}"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{model} is not a folder",
+            f"give a folder that holds {TOKENIZER} and an ONNX file, or a Hugging Face name such as "
+            f"{DEFAULT_MODEL}",
         )
     repository = f"{hub_name['owner'] or 'sentence-transformers'}/{hub_name['model']}"
     revision = hub_name["revision"] or (DEFAULT_REVISION if repository == DEFAULT_MODEL else "main")
@@ -79,20 +81,25 @@ def _choose_weights(source: str, names: Collection[str], wanted: str | None) -> 
     found = sorted(name for name in names if name.endswith(".onnx"))
     if not found:
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {source} holds no .onnx file; choose a model that has one, or export "
-            "this one to ONNX and give the folder (see docs/settings.md)"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{source} holds no .onnx file",
+            "choose a model that has one, or export this one to ONNX and give the folder (see "
+            "docs/settings.md)",
         )
     if TOKENIZER not in names:
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {source} holds no {TOKENIZER}; give the folder that holds both it and "
-            "the ONNX file, which may be in a subfolder"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{source} holds no {TOKENIZER}",
+            "give the folder that holds both it and the ONNX file, which may be in a subfolder",
         )
     choices = (wanted, f"onnx/{wanted}") if wanted else _USUAL_WEIGHTS if len(found) > 1 else found
     for name in choices:
         if name in found:
             return name
     cause = f"has no {wanted}" if wanted else "has several ONNX files"
-    raise ConfigurationError(f"NEARFAR_EMBEDDING_FILE: {source} {cause}; set it to one of {', '.join(found)}")
+    raise ConfigurationError(
+        "NEARFAR_EMBEDDING_FILE", f"{source} {cause}", f"set it to one of {', '.join(found)}"
+    )
 
 
 def _cached_snapshot(repository: str, revision: str) -> Path:
@@ -121,8 +128,9 @@ def _download(repository: str, revision: str, wanted: str | None) -> Path:
     except Exception as error:  # The hub's client lets through the errors of whichever HTTP library it uses.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {repository} is not a folder and could not be downloaded from Hugging "
-            f"Face ({cause}); check the name and the network, set HF_TOKEN for a private model, or give a "
-            "folder that holds the model"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{repository} is not a folder and could not be downloaded from Hugging Face ({cause})",
+            "check the name and the network, set HF_TOKEN for a private model, or give a folder that holds "
+            "the model",
         ) from None
     return _cached_snapshot(repository, revision)

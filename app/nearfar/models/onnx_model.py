@@ -83,11 +83,14 @@ class OnnxModel:
 def _check_pooling_is_enough(files: ModelFiles, recipe: Recipe) -> None:
     if recipe.pooling not in _POOL:
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_POOLING: the model asks for {recipe.pooling} pooling, which is not "
-            f"supported; set it to one of {', '.join(_POOL)}"
+            "NEARFAR_EMBEDDING_POOLING",
+            f"the model asks for {recipe.pooling} pooling, which is not supported",
+            f"set it to one of {', '.join(_POOL)}",
         )
     if has_dense_layer(files.folder):
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {files.weights} stops before the model's dense layer; export the "
-            f"whole model, with a {_POOLED_OUTPUT} output, and leave NEARFAR_EMBEDDING_POOLING unset"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{files.weights} stops before the model's dense layer",
+            f"export the whole model, with a {_POOLED_OUTPUT} output, and leave NEARFAR_EMBEDDING_POOLING "
+            "unset",
         )

@@ -59,8 +59,10 @@ class TextEmbedder(ABC):
         dimension = vectors.shape[1]
         if settings.embedding_dimension not in (None, dimension):
             raise ConfigurationError(
+                None,
                 f"NEARFAR_EMBEDDING_DIMENSION is {settings.embedding_dimension}, but {self.name} makes "
-                f"vectors of {dimension} numbers; unset it"
+                f"vectors of {dimension} numbers",
+                "unset it",
             )
         if settings.embedding_floor is not None:
             return ModelIdentity(self.name, dimension, settings.embedding_floor)
@@ -97,8 +99,9 @@ class TextEmbedder(ABC):
         room = self._recipe.max_tokens - self._count(prefix)
         if room < _LEAST_ROOM_TOKENS:
             raise ConfigurationError(
-                f"NEARFAR_EMBEDDING_MAX_TOKENS: {self._recipe.max_tokens} tokens leave no room for text "
-                "after the prefix; raise it, or shorten the prefix"
+                "NEARFAR_EMBEDDING_MAX_TOKENS",
+                f"{self._recipe.max_tokens} tokens leave no room for text after the prefix",
+                "raise it, or shorten the prefix",
             )
         return room
 

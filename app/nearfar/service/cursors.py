@@ -15,7 +15,7 @@ _TEXT = re.compile(r"([0-9a-f]{1,15})-([0-9a-f]{1,16})-([0-9a-f]{1,15})")
 
 
 def bad_cursor() -> InvalidInputError:
-    return InvalidInputError("cursor: is not one that this call gave; send the last page's next_cursor")
+    return InvalidInputError("cursor", "is not one that this call gave", "send the last page's next_cursor")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +49,7 @@ class Cursor:
 
 def stale_cursor() -> ConflictError:
     return ConflictError(
-        "cursor: is stale: it is weeks old, or its namespace has since been deleted or restored; "
-        "list again from the first page"
+        "cursor",
+        "is stale: it is weeks old, or its namespace has since been deleted or restored",
+        "list again from the first page",
     )

@@ -38,7 +38,7 @@ def revoke_key(store: Store, id_: str) -> None:
     with store.write() as writer:
         if not (id_.isascii() and stored.mark_revoked(writer, id_, moments.now())):
             # The message leaves out what was sent, which may be the key itself.
-            raise NotFoundError("id: no key has this id; list the keys to see their ids")
+            raise NotFoundError("id", "no key has this id", "list the keys to see their ids")
     log.info("key %s was revoked", id_)
     _outwait_the_servers()
 
@@ -81,7 +81,7 @@ def register_admin_key(store: Store, file: Path) -> None:
         log.warning("NEARFAR_ADMIN_KEY_FILE holds key %s, which is revoked; put a new one there", key.id)
     elif not found.admin:
         raise ConfigurationError(
-            f"NEARFAR_ADMIN_KEY_FILE: {file} holds key {key.id}, which is not an admin key; use a new one"
+            "NEARFAR_ADMIN_KEY_FILE", f"{file} holds key {key.id}, which is not an admin key", "use a new one"
         )
 
 
@@ -90,14 +90,18 @@ def _read_secret(file: Path) -> bytes:
         secret = file.expanduser().read_text("utf-8-sig").strip()
     except OSError as error:
         raise ConfigurationError(
-            f"NEARFAR_ADMIN_KEY_FILE: cannot read the file: {error.strerror}; give the path of a file that "
-            "holds the key, not the key itself"
+            "NEARFAR_ADMIN_KEY_FILE",
+            f"cannot read the file: {error.strerror}",
+            "give the path of a file that holds the key, not the key itself",
         ) from None
     except UnicodeDecodeError:
-        raise ConfigurationError(f"NEARFAR_ADMIN_KEY_FILE: {file} is not UTF-8; save it as UTF-8") from None
+        raise ConfigurationError(
+            "NEARFAR_ADMIN_KEY_FILE", f"{file} is not UTF-8", "save it as UTF-8"
+        ) from None
     if not _SECRET.fullmatch(secret):
         raise ConfigurationError(
-            f"NEARFAR_ADMIN_KEY_FILE: {file} should hold only the key: {_SHORTEST_SECRET} to 512 ASCII "
-            "characters with no space; `openssl rand -hex 32` makes one"
+            "NEARFAR_ADMIN_KEY_FILE",
+            f"{file} should hold only the key: {_SHORTEST_SECRET} to 512 ASCII characters with no space",
+            "`openssl rand -hex 32` makes one",
         )
     return secret.encode()

@@ -26,7 +26,7 @@ class Summary:
 
 
 def no_namespace(name: str) -> NotFoundError:
-    return NotFoundError(f"namespace: there is no {quoted(name)}; it is made by storing a memory in it")
+    return NotFoundError("namespace", f"there is no {quoted(name)}", "it is made by storing a memory in it")
 
 
 def describe_namespace(service: Service, name: str) -> Summary:

@@ -128,9 +128,11 @@ class _Job:
             waiting.append((head, seqs))
         if supplied and not self.replace_supplied:
             raise ConflictError(
+                None,
                 f"{supplied:,} of the {rows:,} memories hold a vector that a caller sent, which cannot be "
-                "made again; the database still has its model. Keep them with `nearfar export` if they "
-                "matter, then add --replace-supplied to embed those memories' content instead"
+                "made again",
+                "the database still has its model. Keep them with `nearfar export` if they matter, then add "
+                "--replace-supplied to embed those memories' content instead",
             )
         return _Survey(rows, supplied, waiting)
 
@@ -159,8 +161,9 @@ class _Job:
             return embedded_passages(self.embedder, self.model, [row.content for row in rows])
         except InvalidInputError:
             raise ConfigurationError(
-                "NEARFAR_EMBEDDING_MODEL: `none` cannot embed the stored memories; name a model, or write "
-                "them with your own vectors to an empty database"
+                "NEARFAR_EMBEDDING_MODEL",
+                "`none` cannot embed the stored memories",
+                "name a model, or write them with your own vectors to an empty database",
             ) from None
 
 

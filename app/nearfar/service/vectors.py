@@ -22,8 +22,9 @@ def agree_on_model(store: Store, embedder: Embedder, settings: Settings) -> Mode
             model = writer.model() or measured
     if not same_model(model.name, embedder.name):
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: the database holds vectors of {model.name}, but the settings name "
-            f"{embedder.name}; restore the settings, or run `nearfar reembed` with the new ones"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"the database holds vectors of {model.name}, but the settings name {embedder.name}",
+            "restore the settings, or run `nearfar reembed` with the new ones",
         )
     return model if settings.embedding_floor is None else replace(model, floor=settings.embedding_floor)
 
@@ -34,11 +35,12 @@ def check_ready(store: Store, model: ModelIdentity) -> None:
     model.require(stored.name if stored else "no model")
 
 
-def supplied(vector: Vector, model: ModelIdentity, field: str = "vector") -> Embedded:
+def supplied(vector: Vector, model: ModelIdentity) -> Embedded:
     if len(vector) != model.dimension:
         raise InvalidInputError(
-            f"{field}: has {len(vector)} values, but this service's model, {model.name}, has "
-            f"{model.dimension}; send a vector of that model"
+            "vector",
+            f"has {len(vector)} values, but this service's model, {model.name}, has {model.dimension}",
+            "send a vector of that model",
         )
     return Embedded(vector[None], supplied=True)
 
@@ -60,7 +62,8 @@ def checked_query_vector(embedder: Embedder, model: ModelIdentity, request: Reca
 def _require_dimension(vectors: Vector, model: ModelIdentity) -> Vector:
     if vectors.shape[-1] != model.dimension:
         raise EmbedderUnavailableError(
-            f"the embedder gave {vectors.shape[-1]} dimensions, but {model.name} had {model.dimension}; "
-            "restore the model behind that name"
+            None,
+            f"the embedder gave {vectors.shape[-1]} dimensions, but {model.name} had {model.dimension}",
+            "restore the model behind that name",
         )
     return vectors

@@ -44,8 +44,9 @@ class Store:
                 migrate(connection, self.location)
         except sa.exc.DBAPIError as error:
             raise ConfigurationError(
-                f"{self._setting}: cannot use {self.location}: {_cause(error)}; check the setting, "
-                "and that the database is running and lets this user create tables"
+                self._setting,
+                f"cannot use {self.location}: {_cause(error)}",
+                "check the setting, and that the database is running and lets this user create tables",
             ) from None
 
     @contextmanager
@@ -106,7 +107,9 @@ class Store:
             self._return_spares()
             self._dialect.recover_from(error)
             raise StoreUnavailableError(
-                "the database is unreachable, busy or full; try again (safe for a write that has an id)"
+                None,
+                "the database is unreachable, busy or full",
+                "try again (safe for a write that has an id)",
             ) from None
 
 
@@ -122,8 +125,9 @@ def _dialect_for(settings: Settings) -> Dialect:
         return SQLite(settings.data_dir / SQLITE_FILE, timeout)
     except OSError as error:
         raise ConfigurationError(
-            f"NEARFAR_DATA_DIR: cannot write to {settings.data_dir}: {error.strerror}; "
-            "name a folder that this user may write to"
+            "NEARFAR_DATA_DIR",
+            f"cannot write to {settings.data_dir}: {error.strerror}",
+            "name a folder that this user may write to",
         ) from None
 
 

@@ -13,7 +13,7 @@ from nearfar.domain.faults import quoted
 from nearfar.domain.fields import EMPTY_OBJECT, BareDate
 from nearfar.domain.memory import Draft, Memory, Patch
 from nearfar.domain.namespace import Commit, Head
-from nearfar.errors import ConflictError, InvalidInputError, NotFoundError
+from nearfar.errors import ConflictError, InvalidInputError, NearfarError, NotFoundError
 from nearfar.store.database import Store
 from nearfar.store.reader import Link
 from nearfar.store.writer import Writer
@@ -38,7 +38,9 @@ class Incoming:
 
 
 def not_found(namespace: str, id_: str) -> NotFoundError:
-    return NotFoundError(f"id: namespace {quoted(namespace)} has no memory {quoted(id_)}; check both")
+    lacks = f"has no memory {quoted(id_)}"
+    unnamed = (f"this store {lacks}", "check the id")
+    return NotFoundError("id", f"namespace {quoted(namespace)} {lacks}", "check both", unnamed=unnamed)
 
 
 def settle_expiry(store: Store, namespace: str) -> bool:
@@ -111,8 +113,8 @@ class Revision:
     def is_new(self, id_: str) -> bool:
         return id_ not in self._stored
 
-    def put_all(self, batch: Sequence[Incoming], field: str) -> list[Memory]:
-        """In order. `field` words a fault's place in the batch.
+    def put_all(self, batch: Sequence[Incoming], *, numbered: bool = False) -> list[Memory]:
+        """In order. If `numbered`, a fault says which memory of the batch has it.
 
         A retry passes over an id's earlier drafts. They would rewrite the memory and rewrite it back, which
         would make it the newest.
@@ -123,11 +125,15 @@ class Revision:
         for at, each in enumerate(batch):
             if is_retry and each is not last[id_ := each.draft.id or ""]:
                 memories.append(stored[id_])
-            else:
-                memories.append(self._put(each, field.format(at) + "supersedes"))
+                continue
+            try:
+                memories.append(self._put(each))
+            except NearfarError as error:
+                error.index = at if numbered else None
+                raise
         return memories
 
-    def _put(self, incoming: Incoming, field: str) -> Memory:
+    def _put(self, incoming: Incoming) -> Memory:
         draft = incoming.draft
         id_ = draft.id or uuid.uuid4().hex
         old = self._current.get(id_)
@@ -158,7 +164,7 @@ class Revision:
         if incoming.restored or (incoming.link_checked and draft.supersedes not in self._current):
             self._current[id_] = memory
         else:
-            self._link(memory, old, field, insists=kept is None)
+            self._link(memory, old, insists=kept is None)
         memory.superseded_by = memory.superseded_by or incoming.superseded_by
         return memory
 
@@ -192,7 +198,7 @@ class Revision:
             memory.default_expiry = False
         elif old.default_expiry or (old.pinned and not memory.pinned and old.expires_at is None):
             self._give_default_lifetime(memory, None if rewritten else old)
-        self._link(memory, old, "supersedes", insists="supersedes" in given)
+        self._link(memory, old, insists="supersedes" in given)
         return memory
 
     def commit(self, token: int | None = None) -> Commit:
@@ -245,7 +251,7 @@ class Revision:
             memory.expires_at = None if days is None else self._now + round(days * moments.DAY)
         memory.default_expiry = memory.expires_at is not None
 
-    def _link(self, memory: Memory, old: Memory | None, field: str, *, insists: bool) -> None:
+    def _link(self, memory: Memory, old: Memory | None, *, insists: bool) -> None:
         """Stores it, and retires the memory that it newly supersedes.
 
         One that it already named may have been rewritten, and so be live again. A retry leaves that be; a
@@ -257,18 +263,22 @@ class Revision:
         if target_id is not None and (again or old is None or old.supersedes != target_id):
             if target_id == memory.id:
                 raise InvalidInputError(
-                    f"{field}: a memory cannot supersede itself; give it an id of its own"
+                    "supersedes", "a memory cannot supersede itself", "give it an id of its own"
                 )
             if target is None:
-                raise InvalidInputError(
-                    f"{field}: namespace {quoted(self._head.name)} has no memory {quoted(target_id)}; "
-                    "name one that exists, or leave the field out"
+                lacks, fix = (
+                    f"has no memory {quoted(target_id)}",
+                    "name one that exists, or leave the field out",
                 )
+                cause = f"namespace {quoted(self._head.name)} {lacks}"
+                raise InvalidInputError("supersedes", cause, fix, unnamed=(f"this store {lacks}", fix))
             for retired in (memory, target):
                 if retired.superseded_by not in (None, memory.id):
                     raise ConflictError(
-                        f"{field}: {quoted(retired.id)} is already superseded by "
-                        f"{quoted(retired.superseded_by or '')}; correct that memory instead"
+                        "supersedes",
+                        f"{quoted(retired.id)} is already superseded by "
+                        f"{quoted(retired.superseded_by or '')}",
+                        "correct that memory instead",
                     )
             self._current[target_id] = replace(target, superseded_by=memory.id)
         self._current[memory.id] = memory

@@ -26,7 +26,7 @@ def migrate(connection: sa.Connection, location: str) -> None:
         return
     if current is not None and current not in known:
         raise ConfigurationError(
-            f"{location} has schema {current}, newer than this nearfar's {known[-1]}; upgrade nearfar"
+            None, f"{location} has schema {current}, newer than this nearfar's {known[-1]}", "upgrade nearfar"
         )
 
     from alembic import command

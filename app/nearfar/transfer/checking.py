@@ -20,7 +20,7 @@ from nearfar.service.write.committer import Committer
 from nearfar.transfer.exporting import Progress
 from nearfar.transfer.formats.markdown import looks_like_markdown, sections
 from nearfar.transfer.found import Found
-from nearfar.transfer.options import ImportOptions, NoMemoryError, Notes, at_line, in_file
+from nearfar.transfer.options import BadFilesError, ImportOptions, NoMemoryError, Notes, NotTextError, at_line
 from nearfar.transfer.planning import Part, plan_part
 from nearfar.transfer.reading.entries import Declared, Entries, Entry
 from nearfar.transfer.reading.json_records import first_character
@@ -69,13 +69,17 @@ def check_files(
                 break
         progress(total, total)
         if survey.faults:
-            raise InvalidInputError("\n".join(survey.faults[: _MOST_FAULTS + 1]))
+            refusal = survey.faults[0].recast(BadFilesError)
+            refusal.others = survey.faults
+            raise refusal
         left_out = empty + sources.left_out
         some = ", ".join(map(quoted, left_out[:_FILES_SHOWN])) + ", …" * (len(left_out) > _FILES_SHOWN)
         if len(empty) == len(sources.files):
             raise InvalidInputError(
-                f"no file holds memories ({some or 'there are none'}); an import reads Markdown, and JSON or "
-                "CSV with a `content` field. Save a workbook or a document as one of those"
+                None,
+                f"no file holds memories ({some or 'there are none'})",
+                "an import reads Markdown, and JSON or CSV with a `content` field. Save a workbook or a "
+                "document as one of those",
             )
         plan = survey.plan()
     if left_out:
@@ -106,13 +110,15 @@ class _Survey:
                 self._undated = moments.from_datetime(moments.parse(time, self._checker.zone))
             except ValueError:
                 raise InvalidInputError(
-                    "undated: should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds since 1973"
+                    "undated",
+                    "should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds since 1973",
+                    None,
                 ) from None
         self._files: dict[str, list[Found]] = defaultdict(list)
         self._named: str | None = None
         self._skipped = 0
         self._embeds = False
-        self.faults: list[str] = []
+        self.faults: list[InvalidInputError] = []
 
     def read(self, source: Source, report: Callable[[int], None]) -> bool:
         """False for a file in a folder or zip that is about something else, such as a list of users."""
@@ -135,9 +141,9 @@ class _Survey:
                     if len(self.faults) > _MOST_FAULTS and self._has_memories:
                         break
         except InvalidInputError as fault:
-            self._add_fault(fault, str(fault))
+            self._add_fault(fault)
         except TooLargeError as fault:
-            raise TooLargeError(in_file(source.label, fault)) from None
+            raise fault.at(source.label) from None
         if not self._has_memories:
             del self.faults[before[0] :]
             _, self._skipped, self._notes.remarks = before
@@ -146,7 +152,7 @@ class _Survey:
     def _entries_of(self, text: Text) -> Iterator[Entry | Declared]:
         source = self._source
         if not first_character(text):
-            raise NoMemoryError("the file is empty; check the command that wrote it")
+            raise NoMemoryError(None, "the file is empty", "check the command that wrote it")
         suffix = source.path.suffix.lower()
         self._is_note = suffix in MARKDOWN or (suffix not in RECORDS and looks_like_markdown(text))
         if not self._is_note:
@@ -156,7 +162,7 @@ class _Survey:
         for number, (line, section) in enumerate(sections(text, source.path, self._notes)):
             yield Entry(line, number, "", section, {})
         if not self._found and not self.faults:
-            raise NoMemoryError("the note has no text; write some below its front matter")
+            raise NoMemoryError(None, "the note has no text", "write some below its front matter")
 
     def _open_other(self, path: PurePosixPath) -> Text | None:
         other = (self._source.beside or {}).get(path)
@@ -169,17 +175,21 @@ class _Survey:
                 self._shared = entry.shared
             checked = self._checker.check(entry.line, entry.raw, self._inherited, entry.model)
         except InvalidInputError as fault:
-            is_last = len(self.faults) == _MOST_FAULTS
-            cause = "has a fault too, and the rest was not read" if is_last else f"{entry.label}{fault}"
-            self._add_fault(fault, str(at_line(entry.line, cause)))
+            if len(self.faults) == _MOST_FAULTS:
+                fault = type(fault)(None, "has a fault too, and the rest was not read", None)
+            elif entry.item:
+                fault.about(".".join(filter(None, [entry.item, fault.field])))
+            self._add_fault(fault.at(f"line {entry.line}", entry.label))
         else:
             self._has_memories = True
             self._add(entry.line, entry.number, checked)
 
-    def _add_fault(self, fault: InvalidInputError, message: str) -> None:
+    def _add_fault(self, fault: InvalidInputError) -> None:
         self._has_memories |= not isinstance(fault, NoMemoryError)
+        if isinstance(fault, NotTextError):
+            fault.fix = f"{fault.fix}, or give the option {self._options.spelt('encoding')}, such as cp1252"
         if len(self.faults) <= _MOST_FAULTS:
-            self.faults.append(in_file(self._source.label, message))
+            self.faults.append(fault.at(self._source.label))
 
     def _found_in(self, line: int, named: str | None) -> Found:
         self._has_memories = True
@@ -187,8 +197,9 @@ class _Survey:
             if self._named not in (None, named):
                 raise at_line(
                     line,
-                    f"namespace: the import holds both {quoted(self._named or '')} and {quoted(named)}; "
+                    f"the import holds both {quoted(self._named or '')} and {quoted(named)}",
                     "give no namespace, so that each keeps its own",
+                    field="namespace",
                 )
             self._named = named
         name = self._options.namespace or named or DEFAULT_NAMESPACE

@@ -42,7 +42,9 @@ def export(store: Store, namespace: str | None, out: BinaryIO, progress: Progres
     with store.snapshot() as reader:
         if (model := reader.model()) is None:
             raise NotFoundError(
-                f"{store.location} has never been used; check NEARFAR_DATABASE_URL and NEARFAR_DATA_DIR"
+                None,
+                f"{store.location} has never been used",
+                "check NEARFAR_DATABASE_URL and NEARFAR_DATA_DIR",
             )
         total = sum(head.current_rows for head in _heads(reader, namespace))
         out.write(_line({MARK: "export", "version": VERSION, "model": model.name}))

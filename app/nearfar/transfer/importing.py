@@ -64,13 +64,14 @@ class Import:
             for part in plan.parts:
                 self._store_part(staged, part, embeds=plan.embeds)
         except NearfarError as error:
-            error.args = (f"{error}; {self._done:,} of {self._total:,} memories are in, and a rerun goes on",)
+            progress = f"{self._done:,} of {self._total:,} memories are in, and a rerun goes on"
+            error.others = [*error.others, NearfarError(None, progress, None)]
             raise
         if report.conflicts:
             report.notes.append(
                 f"{report.conflicts:,} records were not stored, because memories that differ have their ids "
                 f"({_some(self._conflicts, report.conflicts)}). That is right if you corrected those; "
-                "to store both, give the option `ids` as apart"
+                f"to store both, give the option {self.options.spelt('ids')} as apart"
             )
         if corrected := report.kept - report.conflicts:
             report.notes.append(

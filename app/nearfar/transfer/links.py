@@ -8,7 +8,7 @@ from nearfar.domain.faults import quoted
 from nearfar.domain.namespace import Head
 from nearfar.store.reader import Reader
 from nearfar.transfer.found import Found
-from nearfar.transfer.options import BadRecordError, at_line, in_file
+from nearfar.transfer.options import BadRecordError, at_line
 
 
 def bypass_expired(files: list[Found]) -> None:
@@ -52,7 +52,7 @@ def check_links(
                 source, label, first = links.setdefault(target, (each.fields["id"], found.label, line))
                 if source != each.fields["id"]:
                     rival = f"line {first}" if label == found.label else f"line {first} of {label}"
-                    raise _fault(found.label, line, f"{rival} supersedes the same memory; keep one")
+                    raise _fault(found.label, line, f"{rival} supersedes the same memory", "keep one")
     if not links:
         return {}
     linked = list({id_ for target, (source, _, _) in links.items() for id_ in (target, source)})
@@ -67,7 +67,7 @@ def check_links(
             raise _fault(
                 label,
                 line,
-                f"{quoted(target)} is neither stored nor an older memory of the file; "
+                f"{quoted(target)} is neither stored nor an older memory of the file",
                 "name one that is, or leave the field out",
             )
         other = stored[target].superseded_by if target in stored else None
@@ -75,12 +75,13 @@ def check_links(
             raise _fault(
                 label,
                 line,
-                f"{quoted(target)} is already superseded by {quoted(other)}; name that memory instead",
+                f"{quoted(target)} is already superseded by {quoted(other)}",
+                "name that memory instead",
             )
         if target not in stored and source in stored:
             successors[target] = source
     return successors
 
 
-def _fault(label: str, line: int, cause: str) -> BadRecordError:
-    return BadRecordError(in_file(label, at_line(line, f"supersedes: {cause}")))
+def _fault(label: str, line: int, cause: str, fix: str) -> BadRecordError:
+    return at_line(line, cause, fix, field="supersedes").at(label)

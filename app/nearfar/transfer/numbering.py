@@ -12,7 +12,7 @@ from nearfar.domain.namespace import Head
 from nearfar.errors import ConflictError
 from nearfar.store.reader import Reader
 from nearfar.transfer.found import Found, identity, identity_of
-from nearfar.transfer.options import ImportOptions, Notes, in_file
+from nearfar.transfer.options import ImportOptions, Notes
 from nearfar.transfer.staged import Staged
 
 # Such as 7, 7.0, m7 or row-007. Any other id is a name, and means the same memory wherever it stands.
@@ -93,14 +93,14 @@ class Numbering:
             return True
         if self._options.replace:
             if evidence.other > max(1, _FEW * 2 * evidence.same):
+                replace, ids = map(self._options.spelt, ("replace", "ids"))
                 raise ConflictError(
-                    in_file(
-                        found.label,
-                        f"id: {evidence.other:,} of the file's ids belong to stored memories that say "
-                        "something else, so it looks like another file; leave out the option `replace` to "
-                        "store both. Only if it rewords those very memories, give the option `ids` as shared",
-                    )
-                )
+                    "id",
+                    f"{evidence.other:,} of the file's ids belong to stored memories that say something "
+                    "else, so it looks like another file",
+                    f"leave out the option {replace} to store both. Only if it rewords those very memories, "
+                    f"give the option {ids} as shared",
+                ).at(found.label)
             return False
         # A corrected memory leaves an unused number behind it, so no more than this can have been corrected.
         corrections = min(self._head.last_seq - self._head.current_rows, evidence.last_seq - evidence.other)

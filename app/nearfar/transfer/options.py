@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from nearfar.domain.fields import Name, ZoneName
 from nearfar.domain.memory import Input
-from nearfar.errors import InvalidInputError
+from nearfar.errors import BadValueError, InvalidInputError
 
 _MOST_NOTES = 50
 
@@ -17,7 +17,9 @@ def _text_encoding(name: str) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), name).read()
     except (LookupError, ValueError):
-        raise ValueError("should be a text encoding, such as utf-8, cp1252 or shift_jis") from None
+        raise BadValueError(
+            None, "should be a text encoding, such as utf-8, cp1252 or shift_jis", None
+        ) from None
     return codecs.lookup(name).name
 
 
@@ -44,6 +46,19 @@ class ImportOptions(Input):
     replace: bool = Field(False, description="Overwrite stored memories and settings that differ.")
     dry_run: bool = Field(False, description="Check and count, and store nothing.")
 
+    @staticmethod
+    def spelt(option: str) -> str:
+        """An option as the caller writes it, for advice."""
+        return f"`{option}`"
+
+
+class ImportFlags(ImportOptions):
+    """As given on the command line."""
+
+    @staticmethod
+    def spelt(option: str) -> str:
+        return f"--{option}".replace("_", "-")
+
 
 class Imported(BaseModel):
     added: int = 0
@@ -66,12 +81,19 @@ class NoMemoryError(BadRecordError):
     """It has no content. In a folder or zip, a file with nothing but this fault is left out."""
 
 
-def in_file(label: str, message: object) -> str:
-    return f"{label}: {message}" if label else str(message)
+class NotTextError(BadRecordError):
+    """The file is not in the encoding that it was read in."""
 
 
-def at_line(line: int, cause: object) -> BadRecordError:
-    return BadRecordError(f"line {line}: {cause}")
+class BadFilesError(InvalidInputError):
+    """The first faults of an import, a line for each. Its own fields are those of the first."""
+
+    def lines(self) -> list[str]:
+        return list(map(str, self.others))
+
+
+def at_line(line: int, cause: str, fix: str | None, field: str | None = None) -> BadRecordError:
+    return BadRecordError(field, cause, fix).at(f"line {line}")
 
 
 class Notes:
@@ -85,7 +107,7 @@ class Notes:
     def add(self, line: int, remark: str, times: int = 1) -> None:
         if remark not in self.remarks and len(self.remarks) >= _MOST_NOTES:
             remark = "there is more of this kind than can be listed"
-        where, count = self.remarks.get(remark) or (in_file(self.file, f"line {line}"), 0)
+        where, count = self.remarks.get(remark) or (f"{self.file}: " * bool(self.file) + f"line {line}", 0)
         self.remarks[remark] = (where, count + times)
 
     def lines(self) -> list[str]:

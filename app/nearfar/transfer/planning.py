@@ -11,17 +11,13 @@ from nearfar.transfer.editions import Editions
 from nearfar.transfer.found import NO_DIALOGUE, NO_VALUES, UNDATED, Found
 from nearfar.transfer.links import bypass_expired, check_links
 from nearfar.transfer.numbering import Numbering
-from nearfar.transfer.options import BadRecordError, ImportOptions, Notes, at_line, in_file
+from nearfar.transfer.options import BadRecordError, ImportOptions, Notes, at_line
 from nearfar.transfer.staged import ROW
 
 Integers = NDArray[np.int64]
 
 # A `ROW`, with what tells whether another file has the same.
 _PLANNED = np.dtype([*ROW.descr, *((name, "i8") for name in ("id", "identity", "given", "file", "line"))])
-_SAME_ID = (
-    "gives the same id to another memory; "
-    "make the ids differ, or rename the field so that it goes into metadata"
-)
 
 
 @dataclass(slots=True)
@@ -57,20 +53,20 @@ def plan_part(
     each = []
     for number, found in enumerate(files):
         notes.file = found.label
-        each.append(_in_order(found, undated, now, notes))
+        each.append(_in_order(found, undated, now, notes, options.spelt("undated")))
         each[-1]["file"] = number
     planned = _together(each, files) if len(each) > 1 else each[0]
     successors = check_links(reader, head, files, planned["id"], now)
     return Part(name, planned[list(ROW.names or ())].astype(ROW), successors, outdated)
 
 
-def _in_order(found: Found, undated: int, now: int, notes: Notes) -> NDArray[np.void]:
-    """One file's rows, oldest first. A record that repeats another is left out."""
+def _in_order(found: Found, undated: int, now: int, notes: Notes, option: str) -> NDArray[np.void]:
+    """One file's rows, oldest first. A record that repeats another is left out. `option` sets `undated`."""
     table = found.table()
     repeats, first = _repeats(table["id"])
     if len(clashes := np.flatnonzero(table["values"] != table["values"][first])):
         line, other = table["line"][clashes[0]], table["line"][first[clashes[0]]]
-        raise BadRecordError(in_file(found.label, at_line(line, f"id: line {other} {_SAME_ID}")))
+        raise _same_id(line, f"line {other}").at(found.label)
     wanted = (repeats == 0) | (table["values"] == NO_VALUES)
     if not wanted.all():
         table, repeats = table[wanted], repeats[wanted]
@@ -80,7 +76,7 @@ def _in_order(found: Found, undated: int, now: int, notes: Notes) -> NDArray[np.
         order, times = _oldest_first(table["time"], table["dialogue"], table["record"], undated)
         lacking, lines = table["time"][order] == UNDATED, table["line"][order]
         for which, remark in (
-            (lacking & (times == now), "has no time, so it counts as new; the option `undated` gives it one"),
+            (lacking & (times == now), f"has no time, so it counts as new; the option {option} gives it one"),
             (lacking & (times != undated), "has no time, and took that of the turn beside it"),
         ):
             if which.any():
@@ -90,6 +86,11 @@ def _in_order(found: Found, undated: int, now: int, notes: Notes) -> NDArray[np.
         rows[column] = table[column][order]
     rows["repeat"], rows["time"], rows["given"] = repeats[order], times, table["values"][order] != NO_VALUES
     return rows
+
+
+def _same_id(line: int, other: str) -> BadRecordError:
+    fix = "make the ids differ, or rename the field so that it goes into metadata"
+    return at_line(line, f"{other} gives the same id to another memory", fix, field="id")
 
 
 def _together(each: list[NDArray[np.void]], files: list[Found]) -> NDArray[np.void]:
@@ -102,8 +103,8 @@ def _together(each: list[NDArray[np.void]], files: list[Found]) -> NDArray[np.vo
     rows["repeat"], first = _repeats(rows["id"])
     if len(clashes := np.flatnonzero(rows["repeat"] * rows["given"])):
         row, other = rows[clashes[0]], rows[first[clashes[0]]]
-        cause = f"id: line {other['line']} of {files[other['file']].label} {_SAME_ID}"
-        raise BadRecordError(in_file(files[row["file"]].label, at_line(row["line"], cause)))
+        earlier = f"line {other['line']} of {files[other['file']].label}"
+        raise _same_id(row["line"], earlier).at(files[row["file"]].label)
     return rows[np.argsort(times, kind="stable")]
 
 

@@ -29,7 +29,8 @@ def scratch_folder(data_dir: Path) -> Iterator[Path]:
             yield Path(folder)
     except OSError as error:
         raise UnavailableError(
-            f"NEARFAR_DATA_DIR: cannot keep the transfer's working files: {error.strerror}; "
+            "NEARFAR_DATA_DIR",
+            f"cannot keep the transfer's working files: {error.strerror}",
             "make room there, or name another folder",
             retry_after=60,
         ) from None

@@ -56,7 +56,7 @@ class Source:
             # Not what writing the working files raises, such as a full disk.
             if isinstance(error, OSError) and error.filename is None:
                 raise
-            raise BadRecordError(_cannot_read(error)) from None
+            raise BadRecordError(None, *_cannot_read(error)) from None
 
 
 @dataclass(slots=True)
@@ -86,14 +86,14 @@ def open_sources(given: Sequence[Given], most_unpacked: int | None) -> Iterator[
                     sources.files.append(_on_disk(each.location, each.label, each.name, None))
             except _UNREADABLE as error:
                 where = getattr(error, "filename", None) or each.label or "body"
-                raise InvalidInputError(f"{_storable(where)}: {_cannot_read(error)}") from None
+                raise InvalidInputError(_storable(where), *_cannot_read(error)) from None
         yield sources
 
 
-def _cannot_read(error: Exception) -> str:
+def _cannot_read(error: Exception) -> tuple[str, str]:
     if isinstance(error, OSError):
-        return f"cannot be read ({error.strerror}); check the path and its permissions"
-    return f"the zip is damaged or cut short ({error}); download or make it again"
+        return f"cannot be read ({error.strerror})", "check the path and its permissions"
+    return f"the zip is damaged or cut short ({error})", "download or make it again"
 
 
 def _storable(name: str) -> str:
@@ -162,14 +162,15 @@ def _in_zip(given: Given, archive: zipfile.ZipFile, left_out: list[str], most: i
             left_out.append(label)
         elif member.flag_bits & _ENCRYPTED or member.compress_type not in _COMPRESSIONS:
             raise InvalidInputError(
-                f"{quoted(label)}: has a password or an unusual compression; unpack the zip and import that"
+                quoted(label), "has a password or an unusual compression", "unpack the zip and import that"
             )
         else:
             files.append(Source(label, path, member.file_size, partial(archive.open, member), beside))
             beside[path] = files[-1]
     if most is not None and (size := sum(file.size for file in files)) > most:
         raise TooLargeError(
-            f"body: unpacks to {size:,} bytes, over the limit of {most:,}; split the zip, "
-            "use `nearfar import`, or raise NEARFAR_MAX_IMPORT_BYTES"
+            "body",
+            f"unpacks to {size:,} bytes, over the limit of {most:,}",
+            "split the zip, use `nearfar import`, or raise NEARFAR_MAX_IMPORT_BYTES",
         )
     return files

@@ -75,7 +75,7 @@ def store_batch(batch: Batch, options: ImportOptions, token: int, committer: Com
             incoming.keep_stored = not options.replace
             writing.append(incoming)
     if writing and not options.dry_run:
-        written = committer.write(batch.namespace, writing, token, field="")
+        written = committer.write(batch.namespace, writing, token)
         outcome.change, outcome.landed.written = written.change, True
         rows |= {row.id: row for row in written.memories}
     for id_ in new:
@@ -101,7 +101,7 @@ def retire(name: str, successors: dict[str, str], token: int, committer: Committ
         )
         history = [_as_history(row, successors[row.id]) for row in rows if row.superseded_by is None]
         revision = Revision(writer, head, successors)
-        revision.put_all(history, field="")
+        revision.put_all(history)
         commit = revision.commit(token)
     return change_of(commit)
 

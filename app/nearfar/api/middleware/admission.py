@@ -68,7 +68,7 @@ class _Exchange:
                 message = await self._receive()
         except TimeoutError:
             raise TooSlowError(
-                f"body: stopped, or came at under {SLOWEST_RATE:,} bytes a second; send it again"
+                "body", f"stopped, or came at under {SLOWEST_RATE:,} bytes a second", "send it again"
             ) from None
         size = len(message.get("body", b""))
         self._received += size

@@ -46,10 +46,12 @@ class Guard:
         digest = digest_of(secret.strip()) if secret and scheme.lower() == b"bearer" else None
         access = await keyring.access(digest)
         if access is None:
+            if digest:
+                raise UnauthenticatedError(
+                    "Authorization", "the key is unknown or revoked", "send a live one"
+                )
             raise UnauthenticatedError(
-                "Authorization: the key is unknown or revoked; send a live one"
-                if digest
-                else "Authorization: this service needs a key; send `Authorization: Bearer <key>`"
+                "Authorization", "this service needs a key", "send `Authorization: Bearer <key>`"
             )
         if access.key_id is None:
             _refuse_web_pages(headers)
@@ -64,14 +66,14 @@ def _refuse_web_pages(headers: Headers) -> None:
     is_foreign = origin is not None and origin != b"http://" + headers[b"host"]
     # A browser sends no Origin with a plain GET, but says where it came from.
     if is_foreign or headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
-        raise ForbiddenError(
-            f"Origin: with no keys, other web pages may not call this service; {_MAKE_A_KEY}"
-        )
+        raise ForbiddenError("Origin", "with no keys, other web pages may not call this service", _MAKE_A_KEY)
 
 
 def _foreign_host() -> ForbiddenError:
     return ForbiddenError(
-        f"Host: with no keys, this service answers only as localhost or 127.0.0.1; use one, or {_MAKE_A_KEY}"
+        "Host",
+        "with no keys, this service answers only as localhost or 127.0.0.1",
+        f"use one, or {_MAKE_A_KEY}",
     )
 
 

@@ -52,7 +52,7 @@ class Keyring:
             return entry[0]
 
         if self._waiting >= _MOST_WAITING:
-            raise UnavailableError("too many keys are waiting to be checked; try again shortly")
+            raise UnavailableError(None, "too many keys are waiting to be checked", "try again shortly")
         lookup = self._want(digest)
         self._waiting += 1
         try:

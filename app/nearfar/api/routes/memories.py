@@ -65,7 +65,7 @@ async def store_memories(request: Request) -> Response:
     """All or nothing, oldest first."""
     # Before a large body is read for nothing.
     if not any(grant.write for grant in access_of(request).grants):
-        raise ForbiddenError("Authorization: this key may only read; use one that may write")
+        raise ForbiddenError("Authorization", "this key may only read", "use one that may write")
     body = await read_body(request, batch=True)
     large = len(body) > WORTH_A_WORKER
     store = partial(remember.remember_read, read=partial(read_batch, body, access_of(request)), large=large)
@@ -166,7 +166,7 @@ async def patch_memory(request: Request) -> Response:
 async def delete_memory(request: Request) -> Response:
     id_, name = path_name(request, "id"), query_of(request, InNamespace).namespace
     if await read_body(request, with_query=True):
-        raise InvalidInputError("body: this call takes none; name the namespace with ?namespace=")
+        raise InvalidInputError("body", "this call takes none", "name the namespace with ?namespace=")
     if not await writing(request, name, lambda service: forget.forget_ids(service, name, [id_])):
         raise not_found(name, id_)
     return Response(status_code=204)

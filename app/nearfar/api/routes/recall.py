@@ -11,7 +11,7 @@ from nearfar.api.inputs import read_body
 from nearfar.api.openapi import documented
 from nearfar.api.requests import Feedback
 from nearfar.api.views import answer_view, json_response
-from nearfar.domain.faults import describe, did_you_mean, quoted
+from nearfar.domain.faults import did_you_mean, explained, quoted
 from nearfar.domain.parsing import parse
 from nearfar.domain.ranking import RANKING_FIELDS, RankingOverrides
 from nearfar.domain.recall import RecallRequest
@@ -34,15 +34,15 @@ def _header_overrides(request: Request) -> dict[str, Any]:
         if (name := _SETTING_OF.get(header)) is None:
             sent = header.decode("latin-1").title()
             raise InvalidInputError(
-                f"{quoted(sent)}: is not a known header; {did_you_mean(sent, _HEADER_OF.values())}"
+                quoted(sent), "is not a known header", did_you_mean(sent, _HEADER_OF.values())
             )
         if name in given:
-            raise InvalidInputError(f"{_HEADER_OF[name]}: is given more than once; send it once")
+            raise InvalidInputError(_HEADER_OF[name], "is given more than once", "send it once")
         given[name] = value.decode("latin-1").strip().lower()
     try:
         return RankingOverrides.model_validate(given).overrides() if given else given
     except ValidationError as error:
-        raise InvalidInputError(describe(error, name=lambda location: _HEADER_OF[str(location[0])])) from None
+        raise explained(error, name=lambda location: _HEADER_OF[str(location[0])]) from None
 
 
 @router.post(

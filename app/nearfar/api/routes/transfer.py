@@ -96,7 +96,9 @@ async def import_memories(request: Request) -> Response:
     if options.namespace or not any(grant.write for grant in access.grants):
         access.require(options.namespace or DEFAULT_NAMESPACE, write=True)
     if request.headers.get("content-type", "").startswith("multipart/"):
-        raise InvalidInputError("body: is a form; send the file itself, as `curl --data-binary @FILE` does")
+        raise InvalidInputError(
+            "body", "is a form", "send the file itself, as `curl --data-binary @FILE` does"
+        )
     with _folder(request) as folder:
         limit, upload = service.settings.max_import_bytes, folder / "upload"
         is_large = await _receive(request, upload, limit) > WORTH_A_WORKER or is_zip(upload)
@@ -119,6 +121,7 @@ async def _receive(request: Request, path: Path, limit: int) -> int:
             else:
                 return size
     raise TooLargeError(
-        f"body: is over the limit of {limit:,} bytes; split the file, use `nearfar import`, "
-        "or raise NEARFAR_MAX_IMPORT_BYTES"
+        "body",
+        f"is over the limit of {limit:,} bytes",
+        "split the file, use `nearfar import`, or raise NEARFAR_MAX_IMPORT_BYTES",
     )

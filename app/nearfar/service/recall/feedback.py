@@ -50,10 +50,9 @@ def give_feedback(service: Service, namespace: str, recall_id: str, used: Sequen
             if not row.expired(now)
         }
     if missing := set(used) - is_near.keys():
-        raise InvalidInputError(
-            f"used: namespace {quoted(namespace)} has no memory {quoted(min(missing))}; "
-            "send only ids that the recall returned from it"
-        )
+        lacks, fix = f"has no memory {quoted(min(missing))}", "send only ids that the recall returned from it"
+        cause = f"namespace {quoted(namespace)} {lacks}"
+        raise InvalidInputError("used", cause, fix, unnamed=(f"this store {lacks}", fix))
     where = _WHERE[any(is_near.values()), not all(is_near.values())]
     service.metrics.of(fusion, step).feedback[where].inc()
     return where
@@ -68,6 +67,8 @@ def _read_recall_id(recall_id: str, namespace: str) -> tuple[Fusion, int, int]:
         if checksum == zlib.crc32(namespace.encode()) and fusion < len(_FUSIONS) and step <= W_STEPS:
             return _FUSIONS[fusion], step, window_start
     raise InvalidInputError(
-        f"recall_id: is not from a recall in namespace {quoted(namespace)}; send the one that came with the "
-        "results, and that recall's namespace"
+        "recall_id",
+        f"is not from a recall in namespace {quoted(namespace)}",
+        "send the one that came with the results, and that recall's namespace",
+        unnamed=("is not from a recall in this store", "send the one that came with the results"),
     )

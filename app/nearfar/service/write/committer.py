@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nearfar.domain.embedded import ModelIdentity
 from nearfar.domain.memory import Memory, Patch
-from nearfar.errors import ConflictError
+from nearfar.errors import ConflictError, InvalidInputError
 from nearfar.index.delta import Change, analyse, change_of
 from nearfar.limits.jobs import checkpoint
 from nearfar.models.base import Embedder
@@ -33,11 +33,11 @@ class Committer:
     for_index: bool = True
 
     def write(
-        self, namespace: str, batch: Sequence[Incoming], token: int, field: str = "memories[{}]."
+        self, namespace: str, batch: Sequence[Incoming], token: int, *, numbered: bool = False
     ) -> Written:
-        """All or nothing. `field` words a fault's place in the batch."""
+        """All or nothing. If `numbered`, a fault says which memory of the batch has it."""
         # All that may be slow, or fail, comes before the lock is taken.
-        self._embed(namespace, batch, field)
+        self._embed(namespace, batch, numbered)
         analysed = analyse(each.draft.content for each in batch if self.for_index)
         checkpoint()
         with self.store.write() as writer:
@@ -46,7 +46,7 @@ class Committer:
             revision = Revision(
                 writer, head, (id_ for each in batch for id_ in (each.draft.id, each.draft.supersedes))
             )
-            memories = revision.put_all(batch, field)
+            memories = revision.put_all(batch, numbered=numbered)
             commit = revision.commit(token)
         change = change_of(commit, analysed) if self.for_index else Change(commit.parent, commit.head)
         return Written(change, memories, [revision.is_new(row.id) for row in memories])
@@ -73,14 +73,18 @@ class Committer:
             revision = Revision(writer, head, (id_, patch.supersedes))
             memory = revision.patch(id_, patch, embedded, adds_link=adds_link)
             if content is not None and memory.content != content:
-                raise ConflictError("vector: the content changed while it was being embedded; try again")
+                raise ConflictError("vector", "the content changed while it was being embedded", "try again")
             commit = revision.commit(token)
         return Written(change_of(commit, analysed), [memory], [False])
 
-    def _embed(self, namespace: str, batch: Sequence[Incoming], field: str) -> None:
+    def _embed(self, namespace: str, batch: Sequence[Incoming], numbered: bool) -> None:
         for at, each in enumerate(batch):
             if each.embedded is None and each.draft.vector is not None:
-                each.embedded = supplied(each.draft.vector, self.model, field.format(at) + "vector")
+                try:
+                    each.embedded = supplied(each.draft.vector, self.model)
+                except InvalidInputError as error:
+                    error.index = at if numbered else None
+                    raise
         waiting = [each for each in batch if each.embedded is None]
         # A write that timed out while it was embedded would otherwise time out again on each retry.
         named = [each.draft for each in waiting if each.draft.id]

@@ -30,7 +30,7 @@ def forget_selected(service: Service, namespace: str, selection: Selection, *, d
     """How many memories went: those that match, superseded or not, and those that they had superseded."""
     if not selection.narrows():
         raise InvalidInputError(
-            "filter: has no condition, so it would match everything; add one, or delete the namespace"
+            "filter", "has no condition, so it would match everything", "add one, or delete the namespace"
         )
     selection.require_no_gaps()
     # The filter may be slow, so other writers wait only while the rows that changed meanwhile are tested.
@@ -49,7 +49,9 @@ def forget_selected(service: Service, namespace: str, selection: Selection, *, d
     def choose(reader: Reader, head: Head) -> list[Link]:
         touched = [] if head.token == searched.token else reader.touched_between(searched, head)
         if touched is None:
-            raise UnavailableError("the namespace was replaced meanwhile, so nothing was deleted; try again")
+            raise UnavailableError(
+                None, "the namespace was replaced meanwhile, so nothing was deleted", "try again"
+            )
         changed = [*touched, *range(searched.last_seq + 1, head.last_seq + 1)]
         seqs = matched.difference(changed) | _matching(asked, reader.pages_of(head, changed))
         return reader.links(head, "seq", list(seqs))

@@ -22,9 +22,7 @@ def remember(
     """The memory as stored, and whether its id is new."""
     _check_expiry(draft)
     with service.cache.committing() as token:
-        written = service.committer.write(
-            namespace, [Incoming(draft, keep_stored=keep_stored)], token, field=""
-        )
+        written = service.committer.write(namespace, [Incoming(draft, keep_stored=keep_stored)], token)
         return _publish_one(service, written), written.created[0]
 
 
@@ -55,18 +53,22 @@ def _write_batch(read: BatchReader, token: int, committer: Committer) -> tuple[l
     if not batch:
         return [], None
     for at, each in enumerate(batch):
-        _check_expiry(each.draft, f"memories[{at}].")
-    written = committer.write(namespace, batch, token)
+        _check_expiry(each.draft, at)
+    written = committer.write(namespace, batch, token, numbered=True)
     return [memory.id for memory in written.memories], written.change
 
 
-def _check_expiry(fields: Draft | Patch, place: str = "") -> None:
+def _check_expiry(fields: Draft | Patch, index: int | None = None) -> None:
     """A day's grace allows for clocks, zones and retries. Anything earlier is a duration or a wrong year."""
     if fields.expires_at is not None and fields.expires_at < moments.now() - moments.DAY:
-        raise InvalidInputError(
-            f"{place}expires_at: {moments.to_text(fields.expires_at)} is over a day past, so the memory "
-            "would be forgotten at once; send the time at which to forget it, not a duration"
+        error = InvalidInputError(
+            "expires_at",
+            f"{moments.to_text(fields.expires_at)} is over a day past, so the memory would be forgotten at "
+            "once",
+            "send the time at which to forget it, not a duration",
         )
+        error.index = index
+        raise error
 
 
 def _publish_one(service: Service, written: Written) -> Placed:

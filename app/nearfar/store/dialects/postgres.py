@@ -63,8 +63,9 @@ class Postgres:
         encoding = connection.exec_driver_sql("SHOW server_encoding").scalar_one()
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise ConfigurationError(
-                f"NEARFAR_DATABASE_URL: the database's encoding is {encoding}, which cannot hold every "
-                "script; create one with ENCODING 'UTF8'"
+                "NEARFAR_DATABASE_URL",
+                f"the database's encoding is {encoding}, which cannot hold every script",
+                "create one with ENCODING 'UTF8'",
             )
         lift_time_limit(connection)
         # Another replica's migration may take as long as this one's would.

@@ -23,8 +23,10 @@ def parse_url(url: str, timeout: float) -> dict[str, Any]:
     except psycopg.ProgrammingError:
         # libpq's message would repeat the password.
         raise ConfigurationError(
-            "NEARFAR_DATABASE_URL is not a Postgres URL; write postgresql://user:password@host:5432/name "
-            "with only libpq's parameters and the password percent-encoded, or unset it to use SQLite"
+            None,
+            "NEARFAR_DATABASE_URL is not a Postgres URL",
+            "write postgresql://user:password@host:5432/name with only libpq's parameters and the password "
+            "percent-encoded, or unset it to use SQLite",
         ) from None
     defaults = {"connect_timeout": max(2, int(timeout)), "application_name": "nearfar"}
     return defaults | given | {"client_encoding": "utf8"}

@@ -15,7 +15,7 @@ from sqlalchemy.dialects import sqlite
 from nearfar.errors import ConfigurationError, StoreUnavailableError
 from nearfar.store.dialects.base import Keys, Rows, create_engine, insert_each
 
-_BUSY = "the database is busy with another write; try again"
+_BUSY = (None, "the database is busy with another write", "try again")
 
 
 class SQLite:
@@ -41,7 +41,9 @@ class SQLite:
                 connection.execute("PRAGMA journal_mode = WAL")
             except sqlite3.Error as error:
                 raise ConfigurationError(
-                    f"NEARFAR_DATA_DIR: cannot open {self._path}: {error}; restore it or use another folder"
+                    "NEARFAR_DATA_DIR",
+                    f"cannot open {self._path}: {error}",
+                    "restore it or use another folder",
                 ) from None
             finally:
                 connection.close()
@@ -65,12 +67,12 @@ class SQLite:
         Bug"). Any commit may end in a checkpoint, after SQLite has released its own lock.
         """
         if not self._writer.acquire(timeout=self._timeout):
-            raise StoreUnavailableError(_BUSY)
+            raise StoreUnavailableError(*_BUSY)
         try:
             with self._writing_process:
                 yield
         except Timeout:
-            raise StoreUnavailableError(_BUSY) from None
+            raise StoreUnavailableError(*_BUSY) from None
         finally:
             self._writer.release()
 

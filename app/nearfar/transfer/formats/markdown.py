@@ -56,7 +56,7 @@ def sections(text: Text, path: PurePosixPath, notes: Notes) -> Iterator[tuple[in
     whole = text.read(MAX_NOTE + 1).removeprefix("\ufeff")
     if text.read(1) or len(whole) > MAX_NOTE or whole.count("\n") > MAX_LINES:
         raise TooLargeError(
-            f"the note is over the limit of {MAX_NOTE:,} characters or {MAX_LINES:,} lines; split it"
+            None, f"the note is over the limit of {MAX_NOTE:,} characters or {MAX_LINES:,} lines", "split it"
         )
     # Front matter counts only on the first line.
     blank_lines = whole[: len(whole) - len(whole.lstrip())].count("\n")

@@ -109,13 +109,14 @@ def _find_header(text: Text) -> _Header:
                 best, most = _Header(number, separator, f"{separator} " in line, names), rank
     if best is None:
         raise NoMemoryError(
-            "line 1: the file starts with neither JSON ({ or [) nor a CSV header with a `content` column; "
-            "give the column of text that name, remove any comment or code fence above the JSON, "
-            "give a note a name that ends in .md, or pipe plain text into `nearfar remember --lines`"
+            None,
+            "line 1: the file starts with neither JSON ({ or [) nor a CSV header with a `content` column",
+            "give the column of text that name, remove any comment or code fence above the JSON, give a "
+            "note a name that ends in .md, or pipe plain text into `nearfar remember --lines`",
         )
     for name, count in Counter(best.names).items():
         if count > 1:
-            raise at_line(best.line, f"two columns are named {quoted(name)}; rename one")
+            raise at_line(best.line, f"two columns are named {quoted(name)}", "rename one")
     return best
 
 
@@ -130,7 +131,7 @@ def _rows(text: Text, header: _Header) -> Iterator[tuple[int, dict[str, str]]]:
             if any(map(str.strip, cells[width:])):
                 raise at_line(
                     lines.row_line,
-                    f"has {len(cells)} cells, but the header has {width}; "
+                    f"has {len(cells)} cells, but the header has {width}",
                     f"put quotes around text that holds {header.separator!r}",
                 )
             # Tables joined with `cat` repeat their header.
@@ -140,7 +141,8 @@ def _rows(text: Text, header: _Header) -> Iterator[tuple[int, dict[str, str]]]:
     except csv.Error as error:
         raise at_line(
             lines.row_line,
-            f"is not valid CSV ({error}); close each quoted cell, and double the quotes inside it",
+            f"is not valid CSV ({error})",
+            "close each quoted cell, and double the quotes inside it",
         ) from None
 
 

@@ -12,7 +12,7 @@ from nearfar.transfer.formats.companions import is_companion
 from nearfar.transfer.formats.known import file_reader, plain_message, unfolded
 from nearfar.transfer.formats.slack import names_of
 from nearfar.transfer.formats.source import Rewrite, Source
-from nearfar.transfer.options import BadRecordError, ImportOptions, Notes, at_line
+from nearfar.transfer.options import BadRecordError, ImportOptions, Notes
 from nearfar.transfer.reading.csv_records import csv_records
 from nearfar.transfer.reading.frame import Frame
 from nearfar.transfer.reading.json_records import first_character, json_records
@@ -28,13 +28,15 @@ class Entry(NamedTuple):
     line: int
     # Counts the file's records. The messages of one conversation have the same number.
     number: int
-    # Stands before a fault's cause, to say which record and which of its messages is meant.
+    # Which record of its line it is, if the line holds several.
     label: str
     raw: Any
     # Keys that it inherits: the same object for all messages of a conversation.
     shared: dict[str, Any]
     # Whose vectors it holds, if that is known.
     model: str | None = None
+    # Which of its record's messages it is, such as `messages[2]`.
+    item: str = ""
 
 
 class Declared(NamedTuple):
@@ -59,7 +61,7 @@ class Entries:
     def read(self, text: Text, path: PurePosixPath) -> Iterator[Entry | Declared]:
         """`path` is the file's within its folder or zip, or else its bare name."""
         if not (first := first_character(text)):
-            raise InvalidInputError("the file is empty; check the command that wrote it")
+            raise InvalidInputError(None, "the file is empty", "check the command that wrote it")
         looked_ahead = False
 
         def look_ahead() -> Iterator[Any]:
@@ -84,7 +86,7 @@ class Entries:
         except BadRecordError:
             raise
         except InvalidInputError as fault:
-            raise at_line(opening[0], fault) from None
+            raise fault.recast(BadRecordError).at(f"line {opening[0]}") from None
         if looked_ahead:
             text.rewind()
         records = json_records(text, self._scratch) if looked_ahead else chain([opening], records)
@@ -96,7 +98,7 @@ class Entries:
         try:
             return names_of(user for _, user in json_records(text))
         except (InvalidInputError, TooLargeError) as fault:
-            raise InvalidInputError(f"{path}: {fault}") from None
+            raise fault.recast(InvalidInputError).at(str(path)) from None
         finally:
             text.close()
 
@@ -111,13 +113,15 @@ def _entries(
                 yield Declared(line, record["name"], frame.settings[record["name"]])
             continue
         # In an array on one line, the line alone would not say which record is meant.
-        which = f"record {number + 1}: " if line == last_line else ""
+        which = f"record {number + 1}" if line == last_line else ""
         source.line = last_line = line
         try:
             for key, items, shared in unfolded(rewrite(record) if rewrite else record, source):
                 for at, item in enumerate(items):
-                    label = f"{which}{key}[{at}]." if key else which
-                    yield Entry(line, number, label, plain_message(item, source), shared, frame.model)
+                    message = plain_message(item, source)
+                    yield Entry(
+                        line, number, which, message, shared, frame.model, f"{key}[{at}]" if key else ""
+                    )
         except InvalidInputError as fault:
-            raise at_line(line, f"{which}{fault}") from None
+            raise fault.recast(BadRecordError).at(f"line {line}", which) from None
     frame.require_end()

@@ -4,14 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from nearfar.domain.faults import describe, field_path
+from nearfar.domain.faults import explained, field_path
 from nearfar.domain.fields import Label, Name
 from nearfar.domain.memory import Input
 from nearfar.domain.namespace import NamespaceSettings
 from nearfar.transfer.exporting import MARK, VERSION
-from nearfar.transfer.options import at_line
-
-_CUT_SHORT = "the export that starts here has no end line, so it is cut short; export or copy it again"
+from nearfar.transfer.options import BadRecordError, at_line
 
 
 class _Start(Input):
@@ -49,22 +47,26 @@ class Frame:
             self._memories += 1
             return False
         if record[MARK] == "export" and record.get("version") != VERSION:
-            raise at_line(line, f"version: only exports of version {VERSION} can be read; upgrade nearfar")
+            raise at_line(
+                line, f"only exports of version {VERSION} can be read", "upgrade nearfar", field="version"
+            )
         try:
             parsed = _LINE.validate_python(record)
         except ValidationError as error:
-            raise at_line(line, describe(error, name=lambda location: field_path(location[1:]))) from None
+            raise (
+                explained(error, name=lambda at: field_path(at[1:])).recast(BadRecordError).at(f"line {line}")
+            ) from None
         if isinstance(parsed, _Start):
             self.require_end()
             self.model, self._started_at, self._memories = parsed.model, line, 0
         elif isinstance(parsed, _Namespace):
             self.settings[parsed.name] = parsed.settings
         elif self.model is None:
-            raise at_line(line, "ends an export whose first line is missing; export or copy it again")
+            raise at_line(line, "ends an export whose first line is missing", "export or copy it again")
         elif parsed.memories != self._memories:
             raise at_line(
                 line,
-                f"the export had {parsed.memories:,} memories, but {self._memories:,} are here; "
+                f"the export had {parsed.memories:,} memories, but {self._memories:,} are here",
                 "copy it again or, if you edited it, correct the number on this line",
             )
         else:
@@ -73,4 +75,8 @@ class Frame:
 
     def require_end(self) -> None:
         if self.model is not None:
-            raise at_line(self._started_at, _CUT_SHORT)
+            raise at_line(
+                self._started_at,
+                "the export that starts here has no end line, so it is cut short",
+                "export or copy it again",
+            )

@@ -84,7 +84,7 @@ class _Scanner:
                 if not (at_end and self._read_more()):
                     raise self._invalid(error, at_end) from None
             except (RecursionError, ValueError):
-                raise at_line(self.line, "is nested too deeply or has an endless number; mend it") from None
+                raise at_line(self.line, "is nested too deeply or has an endless number", "mend it") from None
             else:
                 # A number may go on in the next piece.
                 near_end = end > len(self._held) - _LONGEST_TOKEN
@@ -108,7 +108,9 @@ class _Scanner:
                 raise too_large(room.line, f"{_MOST_KEYS:,} keys")
             key = self.value(room=room)
             if not isinstance(key, str) or self.peek() != ":":
-                raise at_line(self.line, "is not valid JSON; write each key in quotes, with a colon after it")
+                raise at_line(
+                    self.line, "is not valid JSON", "write each key in quotes, with a colon after it"
+                )
             self._at += 1
             self.peek()
             yield key, self.value(_MAY_BE_LONG.get(key, ""), room)
@@ -119,13 +121,15 @@ class _Scanner:
         while (following := self.peek()) != closing:
             if not following:
                 raise at_line(
-                    self.line, f"the {kind} has no closing {closing}, so the file is cut short; copy it again"
+                    self.line,
+                    f"the {kind} has no closing {closing}, so the file is cut short",
+                    "copy it again",
                 )
             yield
             if (following := self.peek()) == ",":
                 self._at += 1
             elif following not in (closing, ""):
-                raise at_line(self.line, "is not valid JSON; put a comma between records")
+                raise at_line(self.line, "is not valid JSON", "put a comma between records")
         self._at += 1
 
     def _invalid(self, error: json.JSONDecodeError, at_end: bool) -> Exception:
@@ -134,7 +138,7 @@ class _Scanner:
         found = "the end" if error.pos >= len(self._held) else repr(self._held[error.pos])
         fix = "mend it, or copy the file again if it is cut short" if at_end else "mend it"
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        return at_line(self.line, f"is not valid JSON ({cause}, at {found}{where}); {fix}")
+        return at_line(self.line, f"is not valid JSON ({cause}, at {found}{where})", fix)
 
     def _move_to(self, at: int) -> None:
         self.line += self._held.count("\n", self._at, at)

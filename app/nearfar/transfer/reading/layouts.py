@@ -38,7 +38,9 @@ def _plain(name: str) -> str:
 def fields_among(keys: tuple[str, ...]) -> dict[str, str]:
     """The field that each key stands for, whatever its case and spacing. The rest are left out."""
     if len(keys) > _MOST_KEYS:
-        raise InvalidInputError(f"record: has {len(keys):,} keys, more than `metadata` can hold; remove some")
+        raise InvalidInputError(
+            "record", f"has {len(keys):,} keys, more than `metadata` can hold", "remove some"
+        )
     spelt = {_plain(key): key for key in reversed(keys)}
     found = {}
     for field in _OURS:

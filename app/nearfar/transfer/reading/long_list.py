@@ -17,7 +17,7 @@ class LongList:
                 try:
                     pickle.dump(item, file)
                 except RecursionError:
-                    raise at_line(line, "is nested too deeply; mend it") from None
+                    raise at_line(line, "is nested too deeply", "mend it") from None
                 self._length += 1
 
     def __iter__(self) -> Iterator[Any]:

@@ -10,10 +10,11 @@ from pydantic import Field, ValidationError
 
 from nearfar.domain import moments
 from nearfar.domain.embedded import Embedded, ModelIdentity, same_model
-from nearfar.domain.faults import describe, quoted
+from nearfar.domain.faults import explained, quoted
 from nearfar.domain.fields import MAX_NAME, Name
 from nearfar.domain.memory import Draft
-from nearfar.errors import InvalidInputError
+from nearfar.domain.moments import NoTimeError
+from nearfar.errors import BadValueError, InvalidInputError
 from nearfar.service.vectors import supplied
 from nearfar.transfer.options import ImportOptions, NoMemoryError, Notes
 from nearfar.transfer.reading.layouts import fields_among, is_alias, text_of
@@ -51,6 +52,7 @@ class Checked:
 
 class Checker:
     def __init__(self, options: ImportOptions, model: ModelIdentity, can_embed: bool, notes: Notes) -> None:
+        self._time_option = options.spelt("time_format")
         self._options, self._model, self._can_embed, self._notes = options, model, can_embed, notes
         self.zone = moments.zone_named(options.timezone) if options.timezone else UTC
         self.start_file()
@@ -70,7 +72,7 @@ class Checker:
     def check(self, line: int, raw: Any, inherited: dict[str, Any], model: str | None) -> Checked | None:
         """None for a message with no text. `model` made the record's vectors, if that is known."""
         if not isinstance(raw, dict):
-            raise NoMemoryError('record: should be a JSON object, such as {"content": "..."}')
+            raise NoMemoryError("record", 'should be a JSON object, such as {"content": "..."}', None)
         fields, extra = self._split(line, raw)
         content = fields.get("content", inherited.get("content"))
         if isinstance(content, list):
@@ -85,9 +87,8 @@ class Checker:
         try:
             record = Record.model_validate(fields, context={"timezone": self.zone})
         except ValidationError as error:
-            raise (InvalidInputError if isinstance(content, str) else NoMemoryError)(
-                _explain(error, raw)
-            ) from None
+            refusal = _explain(error, raw, self._time_option)
+            raise refusal if isinstance(content, str) else refusal.recast(NoMemoryError) from None
         id_ = record.id or self._fingerprint(record, fields.get("timestamp"))
         spare_id = self._spare_id(id_, record, fields.get("timestamp"))
         self._last_turn = (record.conversation, record.content)
@@ -103,10 +104,13 @@ class Checker:
             if name in fields:
                 try:
                     fields[name] = read_time(
-                        fields[name], self._options.time_format, is_past=name == "timestamp"
+                        fields[name],
+                        self._options.time_format,
+                        is_past=name == "timestamp",
+                        option=self._time_option,
                     )
-                except ValueError as error:
-                    raise InvalidInputError(f"{_as_written(name, raw)}: {error}") from None
+                except BadValueError as error:
+                    raise error.about(_as_written(name, raw)) from None
 
     def _split(self, line: int, raw: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Its fields under our names, and its other keys."""
@@ -163,16 +167,18 @@ class Checker:
         if vector is None:
             if not self._can_embed:
                 raise InvalidInputError(
-                    "vector: is required, because this service embeds nothing "
-                    f"(NEARFAR_EMBEDDING_MODEL=none); add one of {ours.dimension} numbers"
+                    "vector",
+                    "is required, because this service embeds nothing (NEARFAR_EMBEDDING_MODEL=none)",
+                    f"add one of {ours.dimension} numbers",
                 )
             return None
         if not (same_model(model, ours.name) if model else record.vector_supplied is not False):
             maker = model or "a model that the file does not name"
             if not self._can_embed:
                 raise InvalidInputError(
-                    f"vector: is of {maker}, but this service has {ours.name} and cannot embed the content "
-                    "again; import into a database that has the export's NEARFAR_EMBEDDING_* settings"
+                    "vector",
+                    f"is of {maker}, but this service has {ours.name} and cannot embed the content again",
+                    "import into a database that has the export's NEARFAR_EMBEDDING_* settings",
                 )
             self._notes.add(line, f"the vector is of {maker}, so the content is embedded with {ours.name}")
             return None
@@ -182,10 +188,10 @@ class Checker:
         chunks = len(spans) or 1
         if len(vector) != chunks * ours.dimension or not vector.reshape(chunks, -1).any(axis=1).all():
             raise InvalidInputError(
-                f"vector: should hold {chunks} × {ours.dimension} values; remove it to embed afresh"
+                "vector", f"should hold {chunks} × {ours.dimension} values", "remove it to embed afresh"
             )
         if not all(start < end <= len(record.content) for start, end in spans):
-            raise InvalidInputError("spans: do not fit the content; remove `vector` to embed it again")
+            raise InvalidInputError("spans", "do not fit the content", "remove `vector` to embed it again")
         return Embedded(vector.reshape(chunks, -1), spans)
 
 
@@ -204,7 +210,9 @@ def _add_metadata(fields: dict[str, Any], extra: dict[str, Any]) -> None:
     if extra and isinstance(metadata, dict):
         for key in extra.keys() & metadata.keys():
             if extra[key] != metadata[key]:
-                raise InvalidInputError(f"metadata: has another {quoted(key)} than the record; rename one")
+                raise InvalidInputError(
+                    "metadata", f"has another {quoted(key)} than the record", "rename one"
+                )
         fields["metadata"] = metadata | dict(sorted(extra.items()))
 
 
@@ -223,13 +231,14 @@ def _as_written(field: str, raw: dict[str, Any]) -> str:
     return quoted(keys.get(field, field))[1:-1]
 
 
-def _explain(error: ValidationError, raw: dict[str, Any]) -> str:
-    message = describe(error, name=lambda location: _as_written(str(location[0]), raw))
-    if any(fault["type"] == "missing" for fault in error.errors()):
-        message += ", or remove a record that is no memory"
-        if filled := [key for key, value in raw.items() if value is not None]:
-            more = ", …" * (len(filled) > _KEYS_SHOWN)
-            message += f" (this one has {', '.join(map(quoted, filled[:_KEYS_SHOWN]))}{more})"
-    if "ISO 8601" in message:
-        message += "; for another form give the option `time_format`, such as %d/%m/%Y %H:%M"
-    return message
+def _explain(error: ValidationError, raw: dict[str, Any], time_option: str) -> InvalidInputError:
+    refusal = explained(error, name=lambda location: _as_written(str(location[0]), raw))
+    for fault, found in zip([refusal, *refusal.others], error.errors(), strict=False):
+        if fault.field and found["type"] == "missing":
+            fault.fix = "add it, or remove a record that is no memory"
+            if filled := [key for key, value in raw.items() if value is not None]:
+                more = ", …" * (len(filled) > _KEYS_SHOWN)
+                fault.fix += f" (this one has {', '.join(map(quoted, filled[:_KEYS_SHOWN]))}{more})"
+        elif fault.field and isinstance(found.get("ctx", {}).get("error"), NoTimeError):
+            fault.fix = f"for another form give the option {time_option}, such as %d/%m/%Y %H:%M"
+    return refusal

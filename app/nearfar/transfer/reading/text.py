@@ -6,15 +6,14 @@ import re
 from typing import IO
 
 from nearfar.errors import TooLargeError
-from nearfar.transfer.options import at_line
+from nearfar.transfer.options import NotTextError, at_line
 
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
 def too_large(line: int, limit: str) -> TooLargeError:
-    return TooLargeError(
-        f"line {line}: the record is over the limit of {limit}; write one memory or message a record"
-    )
+    cause = f"the record is over the limit of {limit}"
+    return TooLargeError(None, cause, "write one memory or message a record").at(f"line {line}")
 
 
 class Text:
@@ -44,15 +43,12 @@ class Text:
         if ("\0" in piece or not piece.isascii()) and (found := _UNDECODED.search(piece)):
             line = self.line + piece.count("\n", 0, found.start())
             if found[0] == "\0":
-                raise at_line(line, "holds a NUL; remove it, or unpack the file or save it as CSV or JSON")
+                raise at_line(line, "holds a NUL", "remove it, or unpack the file or save it as CSV or JSON")
             raise self._not_text(line)
         self.line += piece.count("\n")
         return piece
 
     def _not_text(self, line: int) -> Exception:
         name = self._encoding.removesuffix("-sig").upper()
-        return at_line(
-            line,
-            f"is not {name} text; save the file as UTF-8 CSV or JSON, uncompressed, "
-            "or give the option `encoding`, such as cp1252",
-        )
+        fix = "save the file as UTF-8 CSV or JSON, uncompressed"
+        return NotTextError(None, f"is not {name} text", fix).at(f"line {line}")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from nearfar.domain import moments
+from nearfar.errors import BadValueError
 
 _NUMBER = re.compile(r"(-?[0-9]{1,30})(\.[0-9]+)?")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(?:(\d\d)(\d{3})?)?)?)?")
@@ -15,7 +16,9 @@ _SPREADSHEET_DIGITS = 5
 _HOUR_DIGITS = 10
 
 
-def read_time(value: object, time_format: str | None, *, is_past: bool) -> object:
+def read_time(
+    value: object, time_format: str | None, *, is_past: bool, option: str = "`time_format`"
+) -> object:
     """Something for `moments.parse`. `is_past`: it says when something happened, not when it will."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return value
@@ -24,7 +27,7 @@ def read_time(value: object, time_format: str | None, *, is_past: bool) -> objec
     if number and time_format == "epoch":
         return float(text)
     if number and time_format == "excel":
-        return _spreadsheet_time(float(text))
+        return _spreadsheet_time(float(text), option)
     if number and not (number[2] or "").strip(".0"):
         text = number[1]
     if time_format:
@@ -41,19 +44,22 @@ def read_time(value: object, time_format: str | None, *, is_past: bool) -> objec
         seconds = (float(text) if "." in text else int(text)) / unit
         has_hour = compact or (len(digits) == _HOUR_DIGITS and _compact(f"20{text}"))
         if is_past and has_hour and seconds * moments.SECOND > moments.now() + moments.DAY:
-            raise ValueError(
-                "could be a date in digits, or epoch seconds in the future; "
-                "give the option `time_format`, such as %Y%m%d%H, %y%m%d%H%M or epoch"
+            raise BadValueError(
+                None,
+                "could be a date in digits, or epoch seconds in the future",
+                f"give the option {option}, such as %Y%m%d%H, %y%m%d%H%M or epoch",
             )
         return seconds
     if len(digits) == _SPREADSHEET_DIGITS:
-        raise ValueError(
-            "looks like a spreadsheet's count of days; "
-            "give the option `time_format` as excel, or format the column as dates"
+        raise BadValueError(
+            None,
+            "looks like a spreadsheet's count of days",
+            f"give the option {option} as excel, or format the column as dates",
         )
-    raise ValueError(
-        "is a number, but neither a date such as 20260301 or 202603011600 nor an epoch time since 1973; "
-        "give the option `time_format`, such as %d%m%Y or epoch, or rename a field that is no time"
+    raise BadValueError(
+        None,
+        "is a number, but neither a date such as 20260301 or 202603011600 nor an epoch time since 1973",
+        f"give the option {option}, such as %d%m%Y or epoch, or rename a field that is no time",
     )
 
 
@@ -65,11 +71,11 @@ def _compact(text: str) -> datetime | None:
     return None
 
 
-def _spreadsheet_time(days: float) -> datetime:
+def _spreadsheet_time(days: float, option: str) -> datetime:
     """To the second: a cell's digits hold no more."""
     try:
         return _SPREADSHEET_DAY_0 + timedelta(seconds=round(days * 86400))
     except OverflowError:
-        raise ValueError(
-            "is too large for a spreadsheet's count of days; check the option `time_format`"
+        raise BadValueError(
+            None, "is too large for a spreadsheet's count of days", f"check the option {option}"
         ) from None
