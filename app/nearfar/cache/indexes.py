@@ -112,7 +112,7 @@ class IndexCache:
         if not names:
             return False
         with self._store.read() as reader:
-            return bool(reader.tokens(names))
+            return any(map(reader.head, names))
 
     @contextmanager
     def _caught_up(self, names: Collection[str], paths: Set[str]) -> Iterator[dict[str, View]]:

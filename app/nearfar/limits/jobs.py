@@ -15,15 +15,14 @@ from typing import TypeVar
 from nearfar.errors import InvalidInputError, TooManyRequestsError, UnavailableError
 
 T = TypeVar("T")
-# ("key", its id), ("namespace", its name) or ("service", "").
+# Which of "key", "service" and "namespace" it is, and its id or name.
 _Holder = tuple[str, str]
+_SERVICE: _Holder = ("service", "")
 
 # Smaller bodies and answers are bounded by the number of requests, so they go on while the bytes are used up.
 FREE_BYTES = 64 * 1024
 # Room for any one memory.
 _LEAST_ANSWER_BYTES = 4 * 2**20
-# Most services have one busy namespace, so it may hold nearly all.
-_SHARES = {"key": 1 / 2, "namespace": 7 / 8, "service": 1}
 # A job is short until it has run this long.
 _SHORT_SECONDS = 0.05
 # Whoever sends a quick write and hangs up still gets it stored.
@@ -41,37 +40,39 @@ _patient = ContextVar("patient", default=False)
 class Quota:
     """So much of something that jobs hold until they end. Past it, or a share of it, they are refused."""
 
-    def __init__(self, what: str, most: int) -> None:
+    def __init__(self, what: str, most: int, *, of_a_namespace: float = 7 / 8) -> None:
+        """Most services have one busy namespace, so it may hold nearly all."""
         self.what, self.most = what, most
+        self.shares = {"key": most // 2, "service": most, "namespace": int(most * of_a_namespace)}
         self.held: Counter[_Holder] = Counter()
 
     def total(self) -> int:
-        return self.held["service", ""]
+        return self.held[_SERVICE]
 
 
 class Job:
     def __init__(self, key: str | None = None, bytes_: Quota | None = None) -> None:
         self.key, self._bytes = key, bytes_
-        self._holders: list[_Holder] = [("key", key)] * bool(key) + [("service", "")]  # type: ignore[assignment]
+        self._holders: list[_Holder] = [("key", key), _SERVICE] if key else [_SERVICE]
         self._held: Counter[tuple[Quota, _Holder]] = Counter()
         self._admitted = self._began = self._resumed = time.monotonic()
         self._abandoned = self._ended = False
 
     def belongs_to(self, namespace: str) -> None:
         """Known only once the request has been read. What it holds by then counts for the namespace too."""
-        self._holders.insert(-1, ("namespace", namespace))
+        self._holders.append(("namespace", namespace))
         for quota in {quota for quota, _ in self._held}:
-            self.hold(quota, self._held[quota, self._holders[-1]])
+            self.hold(quota, self._held[quota, _SERVICE])
 
     def hold(self, quota: Quota, amount: int) -> None:
         """At least this much, from now on. A job that is alone always fits, so that a retry can succeed."""
         with _counting:
             for holder in () if self._ended else self._holders:
-                mine, most = self._held[quota, holder], int(quota.most * _SHARES[holder[0]])
+                mine, most = self._held[quota, holder], quota.shares[holder[0]]
                 if amount <= mine:
                     continue
                 if (others := quota.held[holder] - mine) and others + amount > most:
-                    refusal = UnavailableError if holder[0] == "service" else TooManyRequestsError
+                    refusal = UnavailableError if holder == _SERVICE else TooManyRequestsError
                     raise refusal(
                         None,
                         f"this {holder[0]} is at its limit of {most:,} {quota.what} in flight",
@@ -179,5 +180,5 @@ def pause(seconds: float) -> None:
     """A sleep that ends if the job has to stop."""
     naps = max(1, math.ceil(seconds / _NAP_SECONDS)) if _current.get() else 1
     for _ in range(naps):
-        time.sleep(max(seconds, 0) / naps)
+        time.sleep(seconds / naps)
         checkpoint()

@@ -37,7 +37,7 @@ class Scheduler:
     def __init__(self, settings: Settings) -> None:
         self.requests = Quota("requests", settings.max_requests_in_flight)
         self.bytes = Quota("bytes", settings.max_bytes_in_flight)
-        self.transfers = Quota("exports and imports", MOST_TRANSFERS)
+        self.transfers = Quota("exports and imports", MOST_TRANSFERS, of_a_namespace=1)
         self._limits = {
             kind: (
                 3 * threads if settings.embedding_url and kind in _WIDER_FOR_AN_ENDPOINT else threads,

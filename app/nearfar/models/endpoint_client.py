@@ -106,7 +106,7 @@ class EndpointClient:
         while True:
             if seconds >= 1:
                 log.warning("waiting %d s for the embedding endpoint", math.ceil(seconds))
-            pause(seconds)
+            pause(max(seconds, 0))
             try:
                 return self._attempt(texts, time.monotonic() + self._settings.embedding_timeout_seconds)
             except _BusyError:

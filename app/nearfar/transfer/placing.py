@@ -2,7 +2,6 @@
 
 from array import array
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -44,7 +43,7 @@ class Landed:
 
 def place(name: str, landed: Landed, committer: Committer) -> int:
     """In one transaction. Says how many rows it moved."""
-    return renumber(committer.store, name, partial(_order, landed=landed)) or 0
+    return renumber(committer.store, name, lambda reader, head: _order(reader, head, landed)) or 0
 
 
 def _order(reader: Reader, head: Head, landed: Landed) -> Integers:

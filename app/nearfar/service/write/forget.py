@@ -6,7 +6,7 @@ from nearfar.domain import moments
 from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.domain.selection import Selection
-from nearfar.errors import InvalidInputError, UnavailableError
+from nearfar.errors import InvalidInputError
 from nearfar.index.delta import Change, change_of
 from nearfar.index.filters import selected
 from nearfar.index.namespace import matching
@@ -49,9 +49,7 @@ def forget_selected(service: Service, namespace: str, selection: Selection, *, d
     def choose(reader: Reader, head: Head) -> list[Link]:
         touched = [] if head.token == searched.token else reader.touched_between(searched, head)
         if touched is None:
-            raise UnavailableError(
-                None, "the namespace was replaced meanwhile, so nothing was deleted", "try again"
-            )
+            return reader.links(head, "seq", list(_matching(asked, reader.pages(head))))
         changed = [*touched, *range(searched.last_seq + 1, head.last_seq + 1)]
         seqs = matched.difference(changed) | _matching(asked, reader.pages_of(head, changed))
         return reader.links(head, "seq", list(seqs))
