@@ -115,7 +115,7 @@ class IndexCache:
         if not names:
             return False
         with self._store.read() as reader:
-            return bool(reader.tokens(names))
+            return any(map(reader.head, names))
 
     @contextmanager
     def _caught_up(self, names: Collection[str], paths: Set[str]) -> Iterator[dict[str, View]]:
@@ -154,7 +154,7 @@ class IndexCache:
         with self._turns_lock:
             turn = self._turns.setdefault(name, threading.Semaphore())
         if not turn.acquire(timeout=seconds):
-            raise UnavailableError("the namespace's index is still loading; try again", retry_after=5)
+            raise UnavailableError(None, "the namespace's index is still loading", "try again", retry_after=5)
         try:
             yield
         finally:

@@ -47,8 +47,9 @@ def converted(weights: Path, key: str, beside: Iterable[Path] = ()) -> Path:
                     _convert(weights, folder, beside)
         except OSError as error:
             raise ConfigurationError(
-                f"HF_HOME: the converted model cannot be written ({error}); name a folder that has room, "
-                "and that this user may write to"
+                "HF_HOME",
+                f"the converted model cannot be written ({error})",
+                "name a folder that has room, and that this user may write to",
             ) from None
     return folder / GRAPH
 
@@ -73,8 +74,9 @@ def _convert(weights: Path, folder: Path, beside: Iterable[Path]) -> None:
         draft.rename(folder)
     except (ValueError, SafetensorError) as error:
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {weights} cannot be read as a BERT-family model ({error}); fetch it "
-            "again, or choose a model that has an ONNX file"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{weights} cannot be read as a BERT-family model ({error})",
+            "fetch it again, or choose a model that has an ONNX file",
         ) from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)

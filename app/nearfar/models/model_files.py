@@ -61,8 +61,10 @@ def _find(model: str, weights: str | None) -> ModelFiles:
         return _in_folder(folder, weights)
     if not (hub_name := _HUB_NAME.fullmatch(model)):
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {model} is not a folder; give a folder that holds {TOKENIZER} and the "
-            f"weights, or a Hugging Face name such as {DEFAULT_MODEL}"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{model} is not a folder",
+            f"give a folder that holds {TOKENIZER} and the weights, or a Hugging Face name such as "
+            f"{DEFAULT_MODEL}",
         )
     repository = f"{hub_name['owner'] or 'sentence-transformers'}/{hub_name['model']}"
     revision = hub_name["revision"] or (DEFAULT_REVISION if repository == DEFAULT_MODEL else "main")
@@ -86,13 +88,15 @@ def _choose_weights(source: str, names: Collection[str], wanted: str | None) -> 
     convertible = [SAFETENSORS] if SAFETENSORS in names and "config.json" in names else []
     if not found and not convertible:
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {source} holds no .onnx file, and no {SAFETENSORS} with a "
-            "config.json; choose a model that has either"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{source} holds no .onnx file, and no {SAFETENSORS} with a config.json",
+            "choose a model that has either",
         )
     if TOKENIZER not in names:
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {source} holds no {TOKENIZER}; give the folder that holds both it and "
-            "the weights; an ONNX file may be in a subfolder"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{source} holds no {TOKENIZER}; give the folder that holds both it and the weights",
+            "an ONNX file may be in a subfolder",
         )
     choices = (wanted, f"onnx/{wanted}") if wanted else _USUAL_WEIGHTS if len(found) > 1 else found
     found += convertible
@@ -100,7 +104,9 @@ def _choose_weights(source: str, names: Collection[str], wanted: str | None) -> 
         if name in found:
             return name
     cause = f"has no {wanted}" if wanted else "has several ONNX files"
-    raise ConfigurationError(f"NEARFAR_EMBEDDING_FILE: {source} {cause}; set it to one of {', '.join(found)}")
+    raise ConfigurationError(
+        "NEARFAR_EMBEDDING_FILE", f"{source} {cause}", f"set it to one of {', '.join(found)}"
+    )
 
 
 def _download(repository: str, revision: str, wanted: str | None) -> Path:
@@ -113,7 +119,8 @@ def _download(repository: str, revision: str, wanted: str | None) -> Path:
         return download(repository, revision, (*configs, TOKENIZER, *outside, weights))
     except DownloadError as error:
         raise ConfigurationError(
-            f"NEARFAR_EMBEDDING_MODEL: {repository} is not a folder and could not be downloaded from Hugging "
-            f"Face ({error}); check the name and the network, set HF_TOKEN for a private model, or give a "
-            "folder that holds the model"
+            "NEARFAR_EMBEDDING_MODEL",
+            f"{repository} is not a folder and could not be downloaded from Hugging Face ({error})",
+            "check the name and the network, set HF_TOKEN for a private model, or give a folder that holds "
+            "the model",
         ) from None

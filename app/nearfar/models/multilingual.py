@@ -34,8 +34,10 @@ def locate_multilingual(bundle: Path | None) -> ModelFiles:
         source = _snapshot() if _is_downloaded() else download(MULTILINGUAL_MODEL, _REVISION, _SOURCES)
     except DownloadError as error:
         raise ConfigurationError(
+            None,
             f"{MULTILINGUAL_MODEL}, which reads other languages than English, could not be downloaded from "
-            f"Hugging Face ({error}); check the network"
+            f"Hugging Face ({error})",
+            "check the network",
         ) from None
     graph = converted(source / SAFETENSORS, _REVISION, beside=[source / _PIECES])
     return ModelFiles(graph.parent, graph)
@@ -47,8 +49,9 @@ def load_multilingual(bundle: Path | None) -> OnnxModel:
         return OnnxModel(files, XlmrTokenizer(files.folder / _PIECES), _RECIPE, pool_tokens=True)
     except Exception as error:  # onnxruntime has no narrower base class.
         raise ConfigurationError(
-            f"{files.folder} does not run as a model ({str(error).strip()[:300]}); delete it to have "
-            "it made again"
+            None,
+            f"{files.folder} does not run as a model ({str(error).strip()[:300]})",
+            "delete it to have it made again",
         ) from None
 
 

@@ -61,7 +61,9 @@ class RoutingEmbedder:
         if not needs_second_model(text):
             return self._english.embed_query(text)
         if not self._second_is_ready():
-            raise EmbedderUnavailableError("the model for other languages than English is not here yet")
+            raise EmbedderUnavailableError(
+                None, "the model for other languages than English is not here yet", None
+            )
         return self._second.embed_query(text)
 
     def embed_passages(self, texts: Sequence[str]) -> list[Embedded]:
