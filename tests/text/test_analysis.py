@@ -10,6 +10,7 @@ from nearfar.text.analysis import ANALYSIS_VERSION, analyse, length_of
 from nearfar.text.detection import languages_of
 from nearfar.text.language import CODES, language
 from nearfar.text.query import analyse_query
+from nearfar.text.traits import RULES
 from nearfar.text.unicode import fold, normalized
 from tests.text import test_spellings as spellings
 from tests.text.test_detection import SENTENCES
@@ -69,7 +70,7 @@ def test_every_stemmer_has_a_language_file():
 
 
 # The analyser's own number and the stemmers' version, and a digest of what they make of the texts below.
-RECORDED = ("5/3.1.0", "85244db0c4e6762d")
+RECORDED = ("6/3.1.0", "325efb27cd47b012")
 
 
 def test_the_version_changes_when_the_output_does():
@@ -84,10 +85,7 @@ def test_the_version_changes_when_the_output_does():
         digest.update(str(column.tolist()).encode())
     # No sample holds every word of every file. Queries alone use the other rules.
     for each in map(language, CODES):
-        rules = [
-            each.pattern(rule).pattern
-            for rule in ("question", "first_person", "number", "time_word", "change")
-        ]
+        rules = [each.pattern(rule).pattern for rule in RULES]
         lists = {
             key: value for key, value in each.data.items() if not isinstance(value, dict) and key != "grammar"
         }

@@ -95,12 +95,12 @@ def test_other_languages_ask_when_and_about_now(query):
     ("text", "traits"),
     [
         ("The sky is blue", Trait(0)),
-        ("what is the dog called", Trait.QUESTION),
+        ("what is the dog called", Trait.QUESTION | Trait.ONLY_ASKS),
         ("What a view.", Trait(0)),
         ("I moved two weeks ago", Trait.FIRST_PERSON | Trait.CHANGE | Trait.NUMBER | Trait.TIME_WORD),
-        ("犬の名前は何ですか。", Trait.QUESTION),
+        ("犬の名前は何ですか。", Trait.QUESTION | Trait.ONLY_ASKS),
         ("私は先週、三人で引っ越した", Trait.FIRST_PERSON | Trait.CHANGE | Trait.NUMBER | Trait.TIME_WORD),
-        ("wo ist der Schlüssel", Trait.QUESTION),
+        ("wo ist der Schlüssel", Trait.QUESTION | Trait.ONLY_ASKS),
         ("Ich bin gestern umgezogen", Trait.FIRST_PERSON | Trait.CHANGE | Trait.TIME_WORD),
     ],
 )
@@ -118,3 +118,82 @@ def test_a_language_file_is_complete_and_its_patterns_compile(code):
     assert set(rules.months.values()) in (set(), set(range(1, 13)))
     assert set(rules.weekdays.values()) in (set(), set(range(7)))
     assert ("day", 1) in rules.periods.values()
+
+
+@pytest.mark.parametrize(
+    ("trait", "shown", "not_shown"),
+    [
+        (
+            Trait.ONLY_ASKS,
+            [
+                "Hey, quick question. What is my dog called?",
+                "where did I park.",
+                "User asked what their dog is called.",
+                "Remind me when the lease ends",
+                "which port serves metrics",
+                "そういえば、犬の名前は何だっけ",
+                "会議の場所を教えて",
+            ],
+            [
+                "We adopted a beagle. Any tips?",
+                "I just bought a tent for the trip, is it waterproof?",
+                "Did I tell you I got a dog?",
+                "User asked for a window seat.",
+                "When we met, she was a nurse",
+                "Will likes tea",
+                "Thanks!",
+                "犬を飼い始めたんだけど、散歩は何回がいい？",
+            ],
+        ),
+        (
+            Trait.CHANGE,
+            ["I no longer eat meat", "CI now uses uv", "Rent went from 900 to 950", "もう煙草は吸わない"],
+            ["Open from 9 to 5pm", "I live in Lyon", "京都に住んでいる"],
+        ),
+        (
+            Trait.TENTATIVE,
+            ["Thinking of moving to Oslo", "We decided against Redis", "転職しようかな"],
+            ["I moved in May", "冷たいお茶が好き"],
+        ),
+        (Trait.ADDITION, ["I also play the cello", "ギターも始めた"], ["It is too loud"]),
+        (
+            Trait.ONE_OFF,
+            ["Took the bus just this once", "Use the mirror while the registry is down", "今日だけ電車"],
+            ["I read while I eat"],
+        ),
+        (
+            Trait.SOMEONE_ELSE,
+            ["My sister moved to Porto", "A colleague's team uses yarn", "妹は大阪に引っ越した"],
+            ["My partner and I moved", "My boss doubled my pay", "I met my sister", "妹と映画を見た"],
+        ),
+        (Trait.FUTURE, ["Dentist next Tuesday", "来週は出張の予定"], ["Saw the dentist on Tuesday"]),
+    ],
+)
+def test_a_phrase_shows_a_trait(trait, shown, not_shown):
+    texts = shown + not_shown
+    assert [
+        text for text, traits in zip(texts, analyse(texts).traits, strict=True) if traits & trait
+    ] == shown
+
+
+@pytest.mark.parametrize(
+    ("field", "shown", "not_shown"),
+    [
+        ("asks_what_was_asked", ["what did I ask about visas?", "何を質問した？"], ["who should I ask?"]),
+        (
+            "wants_latest",
+            ["most recent lunch", "when did I last run?", "最後に走ったのは？"],
+            ["my last name", "what did I eat last week"],
+        ),
+        ("wants_earliest", ["my first car", "初めての車は？"], ["his first name", "my previous car"]),
+        ("about_someone_else", ["where does my sister live?", "妹の住所は？"], ["where do I live?"]),
+    ],
+)
+def test_a_query_shows_what_it_wants(field, shown, not_shown):
+    assert [query for query in shown + not_shown if getattr(wording(query), field)] == shown
+
+
+def test_a_query_about_the_past_says_so_in_many_ways():
+    past = ["where did I use to live?", "my old address", "where did I live before Porto?"]
+    others = ["how old is my dog?", "what do I take before bed?", "in our previous chat"]
+    assert [query for query in past + others if wording(query).tense == "past"] == past

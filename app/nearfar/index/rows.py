@@ -26,7 +26,7 @@ _COLUMNS = {
     "size": np.uint32,
     "text_bytes": np.uint32,
     "length": np.float32,
-    "traits": np.uint8,
+    "traits": np.uint16,
     "pinned": np.bool_,
     "episode": np.bool_,
     "alive": np.bool_,
@@ -55,7 +55,7 @@ class Rows:
     text_bytes: NDArray[np.uint32]
     # In terms.
     length: NDArray[np.float32]
-    traits: NDArray[np.uint8]
+    traits: NDArray[np.uint16]
     pinned: Mask
     episode: Mask
     alive: Mask

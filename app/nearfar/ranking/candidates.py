@@ -63,7 +63,7 @@ class Candidates:
     shares: Scores
     # By weighed term, then candidate.
     holds: Mask
-    traits: NDArray[np.uint8]
+    traits: NDArray[np.uint16]
     timestamp: NDArray[np.int64]
     pinned: Mask
     # In terms.

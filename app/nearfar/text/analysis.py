@@ -21,11 +21,11 @@ from xxhash import xxh3_64_intdigest
 from nearfar.text.detection import Languages, languages_of, script_of
 from nearfar.text.language import CODES, ENGLISH, UNKNOWN, Language, TokenCache, language, written_in
 from nearfar.text.splitting import PLAIN_WORD, Unit, grams, pieces, units
-from nearfar.text.traits import Trait, is_question, traits_of_token
+from nearfar.text.traits import traits_of_text, traits_of_token
 from nearfar.text.unicode import regular, unmarked
 
 # Raise the number whenever the same text would give other terms or traits: snapshots are then rebuilt.
-ANALYSIS_VERSION = f"5/{Stemmer.version()}/{regex.__version__}/{unicodedata.unidata_version}"
+ANALYSIS_VERSION = f"6/{Stemmer.version()}/{regex.__version__}/{unicodedata.unidata_version}"
 
 Terms = NDArray[np.uint64]
 
@@ -172,16 +172,15 @@ class Analysed(NamedTuple):
     sizes: NDArray[np.int32]
     # Each text's length: its terms, but for those that repeat others in another form.
     lengths: NDArray[np.int32]
-    traits: NDArray[np.uint8]
+    traits: NDArray[np.uint16]
 
 
 def analyse(texts: Sequence[str]) -> Analysed:
-    packed, traits = [], np.zeros(len(texts), np.uint8)
+    packed, traits = [], np.zeros(len(texts), np.uint16)
     for at, text in enumerate(texts):
         languages = languages_of(text)
         packed.append(_analyser(languages).packed(text))
-        if is_question(languages, text):
-            traits[at] = Trait.QUESTION
+        traits[at] = traits_of_text(languages, text)
     found = np.frombuffer(b"".join(packed), np.uint64)
     sizes = np.fromiter(map(len, packed), np.int32, len(packed)) // 8
     ends = sizes.cumsum()
@@ -189,7 +188,7 @@ def analyse(texts: Sequence[str]) -> Analysed:
     lengths = sizes - np.bincount(ends.searchsorted(uncounted, "right"), minlength=len(texts))
     is_traits = found // _TRAITS == 1
     holders = ends.searchsorted(is_traits.nonzero()[0], "right")
-    np.bitwise_or.at(traits, holders, (found[is_traits] >> 1).astype(np.uint8))
+    np.bitwise_or.at(traits, holders, (found[is_traits] % _TRAITS >> 1).astype(np.uint16))
     sizes -= np.bincount(holders, minlength=len(texts))
     return Analysed(found[~is_traits] & TERM_BITS, sizes, lengths.astype(np.int32), traits)
 

@@ -65,10 +65,14 @@ class Language:
     def pattern(self, rule: str) -> regex.Pattern[str]:
         """A rule under `[wording]`, for folded text. One that the language lacks matches nothing."""
         if rule not in self._patterns:
-            source = unmarked(self.data["wording"].get(rule) or self._implied(rule) or _NOTHING)
+            source = unmarked(self._source(rule).replace("<person>", f"(?:{self._source('person')})"))
             whole_words = rf"(?<![\p{{L}}\p{{M}}])(?:{source})(?![\p{{L}}\p{{M}}])"
             self._patterns[rule] = regex.compile(whole_words if self.spaced else source)
         return self._patterns[rule]
+
+    def _source(self, rule: str) -> str:
+        written = self.data["wording"].get(rule) or self._implied(rule) or _NOTHING
+        return written if isinstance(written, str) else "|".join(written)
 
     def _implied(self, rule: str) -> str | None:
         if rule == "first_person":

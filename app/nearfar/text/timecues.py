@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import islice
+from typing import Literal
 
 from regex import Match
 
@@ -36,6 +37,10 @@ class TimeCue:
     end: int
     # Counted back from now, so the same words in an older memory meant another time.
     relative: bool
+    # Set where it is all the time before or after the one that was named.
+    open_end: Literal["before", "after"] | None = None
+    # It starts after today, so its memories are those that point to it.
+    ahead: bool = False
 
 
 def find_cues(query: str, languages: Languages, *, now: int, zone: tzinfo) -> tuple[TimeCue, ...]:

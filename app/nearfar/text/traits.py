@@ -5,6 +5,7 @@ from enum import IntFlag
 
 from nearfar.text.detection import Languages
 from nearfar.text.unicode import fold
+from nearfar.text.wording import says
 
 
 class Trait(IntFlag):
@@ -13,30 +14,84 @@ class Trait(IntFlag):
     NUMBER = 4
     TIME_WORD = 8
     CHANGE = 16
+    # It tells nothing: every sentence is a question or a request for information.
+    ONLY_ASKS = 32
+    # A plan, a wish, a possibility, or a thing considered and rejected.
+    TENTATIVE = 64
+    ADDITION = 128
+    ONE_OFF = 256
+    # Its subject is a relative, a colleague, "he" or "she". A bare name does not show this.
+    SOMEONE_ELSE = 512
+    FUTURE = 1024
 
+
+def _named(*traits: Trait) -> dict[str, int]:
+    return {str(trait.name).lower(): int(trait) for trait in traits}
+
+
+# The rules in the language files that one word meets, and those that take a phrase.
+_OF_WORDS = _named(Trait.FIRST_PERSON, Trait.NUMBER, Trait.TIME_WORD, Trait.CHANGE)
+_OF_PHRASES = _named(Trait.TENTATIVE, Trait.ADDITION, Trait.ONE_OFF, Trait.SOMEONE_ELSE, Trait.FUTURE) | {
+    "change_phrase": int(Trait.CHANGE)
+}
+RULES = (*_OF_WORDS, *_OF_PHRASES, "question", "request", "opener", "tells")
 
 # Without a question mark, a longer text is not taken for a question.
 _LONGEST_BARE_QUESTION = 200
-# Each but the first has a rule of its name in the language files, which one word meets.
-_RULES = [(int(trait), str(trait.name).lower()) for trait in Trait if trait is not Trait.QUESTION]
-_NUMBER = int(Trait.NUMBER)
+# A longer text has something to tell, and a phrase further in says little about the whole.
+_CHARACTERS_READ = 400
+_NUMBER, _QUESTION, _ONLY_ASKS = int(Trait.NUMBER), int(Trait.QUESTION), int(Trait.ONLY_ASKS)
 _DIGIT = re.compile(r"\d")
+_SENTENCE_END = re.compile(r"(?<=[.!?؟।])\s+|(?<=。)|(?<=[!?])(?=[^\x00-\x7f」])|\n")
+_LETTER = re.compile(r"\w")
 
 
 def traits_of_token(languages: Languages, token: str) -> int:
     folded = fold(token)
-    bits = _NUMBER if _DIGIT.search(folded) else 0
+    return (_NUMBER if _DIGIT.search(folded) else 0) | _met(_OF_WORDS, folded, languages)
+
+
+def traits_of_text(languages: Languages, text: str) -> int:
+    """Those that no single word shows."""
+    head = fold(text[:_CHARACTERS_READ]).strip()
+    bits = _met(_OF_PHRASES, head, languages)
+    if "?" in text or "？" in text or "؟" in text or _is_bare_question(head, languages):
+        bits |= _QUESTION
+    if len(text) <= _CHARACTERS_READ and _only_asks(head, languages):
+        bits |= _ONLY_ASKS
+    return bits
+
+
+def _met(rules: dict[str, int], folded: str, languages: Languages) -> int:
+    bits = 0
     for language in languages:
-        for bit, rule in _RULES:
+        for rule, bit in rules.items():
             if language.pattern(rule).search(folded):
                 bits |= bit
     return bits
 
 
-def is_question(languages: Languages, text: str) -> bool:
-    if "?" in text or "？" in text or "؟" in text:
-        return True
-    if len(text) > _LONGEST_BARE_QUESTION or text.rstrip().endswith((".", "!", "！", "।")):
+def _is_bare_question(folded: str, languages: Languages) -> bool:
+    if len(folded) > _LONGEST_BARE_QUESTION or folded.endswith((".", "!", "।")):
         return False
-    folded = fold(text).strip()
-    return any(language.pattern("question").search(folded) for language in languages)
+    return says("question", folded, languages)
+
+
+def _only_asks(folded: str, languages: Languages) -> bool:
+    asks = False
+    for whole in _SENTENCE_END.split(folded):
+        sentence = whole.strip()
+        for language in languages:
+            if opener := language.pattern("opener").match(sentence):
+                sentence = sentence[opener.end() :].lstrip(" ,.:!")
+        if not _LETTER.search(sentence):
+            continue
+        asks = (
+            sentence.endswith(("?", "؟"))
+            or says("request", sentence, languages)
+            # "When we met, she lived here" starts as a question does.
+            or ("," not in sentence and _is_bare_question(sentence, languages))
+        )
+        if not asks or says("tells", sentence, languages):
+            return False
+    return asks

@@ -15,6 +15,10 @@ class Wording:
     asks_what_happened: bool
     # Whether it asks in so many words how things used to be, or how they are now.
     tense: Literal["past", "present"] | None
+    asks_what_was_asked: bool
+    wants_latest: bool
+    wants_earliest: bool
+    about_someone_else: bool
 
 
 def read_wording(query: str, languages: Languages) -> Wording:
@@ -24,6 +28,10 @@ def read_wording(query: str, languages: Languages) -> Wording:
         asks_when=says("when", text, languages),
         asks_what_happened=says("happened", text, languages),
         tense="past" if earlier else "present" if present else None,
+        asks_what_was_asked=says("asked", text, languages),
+        wants_latest=says("latest", text, languages),
+        wants_earliest=earlier and says("earliest", text, languages),
+        about_someone_else=says("about_someone_else", text, languages),
     )
 
 
