@@ -21,7 +21,7 @@ from tests.support.old_schema import go_back_to_0003
 from tests.support.transfer import export, import_
 
 FACTS = read_facts()
-OTHERS = ["ja", "zh", "ko", "ru", "ar"]
+OTHERS = ["ja", "zh", "ko", "ru", "ar", "de", "es"]
 JOB, ASKS_JOB = FACTS["ja"].facts[0], FACTS["ja"].questions[0]
 ENGLISH_ALONE = {"embedding_model": DEFAULT_MODEL}
 
@@ -94,13 +94,59 @@ def test_facts_are_found_in_and_across_languages_and_unrelated_ones_score_low(em
         assert abs(scores[~np.eye(len(scores), dtype=bool)].mean()) < 0.12
 
 
-def test_a_recall_crosses_languages_and_reads_mixed_text(embedder, start_embedded):
-    running = start_embedded()
+def test_a_recall_crosses_languages_and_reads_mixed_text(embedder, start):
+    running = start()
     mixed = {"id": "mixed", "content": "PostgreSQLのbackupは毎晩S3に保存しています"}
     running.load([memories("ja")[0], *memories("ja")[2:], memories("en")[1], mixed])
     assert ids(running.recall(ASKS_JOB))[0] == "ja0"
     assert ids(running.recall("私は何のアレルギーがありますか？"))[0] == "en1"
     assert ids(running.recall("where is the database saved each night?"))[0] == "mixed"
+
+
+def is_turned(embedder, text):
+    return np.linalg.norm(embedder.embed_passages([text])[0].vectors[0]) > 1.5
+
+
+def test_each_fact_goes_to_the_model_that_reads_it(embedder):
+    for language, own in FACTS.items():
+        assert {is_turned(embedder, text) for text in own.facts + own.questions} == {language != "en"}
+
+
+@pytest.mark.parametrize(
+    ("text", "foreign"),
+    [
+        ("Pieni positiivinen kokonaisluku", True),
+        ("Ensename el presente continuo", True),
+        ("kubectl rollout undo", False),
+        ("prefers neovim, tmux, zsh", False),
+        ("Dr. Kowalczyk, orthodontist", False),
+        ("metformin, lisinopril, atorvastatin", False),
+    ],
+)
+def test_the_english_vocabulary_settles_a_doubt(embedder, text, foreign):
+    assert is_turned(embedder, text) == foreign
+
+
+def test_a_long_text_that_leaves_english_is_read_there_too(embedder):
+    english = " ".join(FACTS["en"].facts[1:] * 2)
+    assert not is_turned(embedder, english)
+    text = " ".join((english, *FACTS["de"].facts))
+    [embedded] = embedder.embed_passages([text])
+    start, end = embedded.spans[np.argmax(embedded.vectors @ embedder.embed_query("Was ist mein Beruf?"))]
+    assert "Backend-Entwickler" in text[start:end]
+    assert is_turned(embedder, text)
+
+
+def test_a_query_in_no_language_goes_by_the_namespace(embedder, start):
+    running = start()
+    running.load(memories("de"))
+    for each in (running, start()):
+        assert [near_list(each, word)[0] for word in ("Fahrzeug", "Arznei", "Ehepartner")] == [
+            "de9",
+            "de11",
+            "de15",
+        ]
+    assert np.array_equal(embedder.embed_query("puppy"), embedder.embed_query("puppy", lambda: True))
 
 
 def test_a_vector_does_not_depend_on_its_batch(embedder):
@@ -118,7 +164,7 @@ def test_a_long_text_is_read_to_its_end(embedder):
 
 def test_a_bundle_serves_both_models_with_no_network(embedder, start_embedded, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", ["copy_models.py", str(tmp_path / "bundle")])
-    runpy.run_path(str(Path(__file__).parents[1] / "docker" / "image" / "copy_models.py"))
+    runpy.run_path(str(Path(__file__).parents[2] / "docker" / "image" / "copy_models.py"))
     for name in ("HF_HUB_CACHE", "HF_ASSETS_CACHE"):
         monkeypatch.setattr(f"huggingface_hub.constants.{name}", str(tmp_path / "empty"))
     running = start_embedded(embedding_bundle=tmp_path / "bundle")
@@ -134,6 +180,7 @@ def test_english_and_a_named_model_never_ask_for_the_second(offline, start_embed
         running = start_embedded(background=True, **settings)
         running.load(memories(language))
         assert near_list(running, FACTS[language].questions[0])
+        assert near_list(running, "Kubernetes")
         assert pending(running) == 0
         assert not asked.wait(0.7)
         running.stop()
@@ -178,7 +225,7 @@ def test_rows_that_wait_stay_out_of_the_graph_and_enter_it_later(offline, start_
     running = start_embedded(window=1, full_scan_threshold=0)
     running.load([{"content": f"{JOB}{at}"} for at in range(40)] + memories("en")[1:])
     running.settle()
-    [index] = running.service.cache.residents.all()
+    [index] = running.service.cache._loaded.all()
     assert sum(map(len, index.segments)) == 14
     offline()
     running.restart(background=True)

@@ -28,6 +28,12 @@ _RARE_ROWS = 5
 _RARE_SHARE = 0.01
 _PAST_MARKS = np.uint64(max(LANGUAGE_MARKS.values()) + 1)
 
+# How many of a query's units are compared with one another, and in how many of the newest rows that hold each.
+_MOST_COMPARED = 64
+_SAMPLED_HOLDERS = 48
+# As if so many more rows held each alone: that two units share their only row shows little.
+_DOUBT = 2
+
 # A block is merged into the one before it once that is no more than this many times its size.
 _MERGE_RATIO = 4
 # Blocks under this size always merge: looking a query up in one more costs as much.
@@ -104,6 +110,28 @@ def _in_part(fragments: list[_Holders], whole: Slots, rows: Rows) -> tuple[Slots
     return slots[telling], strengths[telling] * (LOOSE_MATCH / len(fragments))
 
 
+def _own_shares(found: list[_Holders], rows: Rows) -> list[float]:
+    """What each unit says that the others do not. Units that the same rows hold share one unit's weight.
+
+    Without spaces, a long name makes a dozen units, which would drown the rest of the query.
+    """
+    shares = np.ones(len(found))
+    held = [at for at, each in enumerate(found) if each.live][:_MOST_COMPARED]
+    if len(held) > 1:
+        bits, samples = np.zeros(rows.count, "<u8"), []
+        for bit, (slots, _, live) in enumerate(found[at] for at in held):
+            bits[slots] |= np.uint64(1 << bit)
+            samples.append((slots if live == len(slots) else slots[rows.alive[slots]])[-_SAMPLED_HOLDERS:])
+        sizes = np.fromiter(map(len, samples), np.intp, len(samples))
+        sampled = bits[np.concatenate(samples)].view(np.uint8).reshape(-1, 8)
+        holds = np.unpackbits(sampled, axis=1, count=len(held), bitorder="little")
+        # Of the rows that hold one, the share that hold another.
+        also = np.add.reduceat(holds, sizes.cumsum() - sizes, dtype=np.uint8) / (sizes + _DOUBT)[:, None]
+        np.fill_diagonal(also, 1)
+        shares[held] = 1 / (also * also.T).sum(axis=1)
+    return shares.tolist()  # type: ignore[no-any-return]
+
+
 class Lexical:
     def __init__(self, blocks: list[Postings] | None = None) -> None:
         self.blocks = blocks or []
@@ -174,11 +202,12 @@ class Lexical:
             found[at] = self._misspelt(near_misses(*spelt, query.held), rows, k1)
 
         matches = Matches([], [], [], np.zeros(rows.count, np.float32))
-        for each, (slots, strengths, held_by) in zip(sought, found, strict=True):
+        shares = _own_shares(found, rows) if query.is_unspaced else [1.0] * len(found)
+        for each, share, (slots, strengths, held_by) in zip(sought, shares, found, strict=True):
             fragments = list(islice(by_term, len(each.fragments)))
             if each.optional and not held_by:
                 continue
-            idf = each.weight * math.log(1 + (rows.live - held_by + 0.5) / (held_by + 0.5))
+            idf = share * each.weight * math.log(1 + (rows.live - held_by + 0.5) / (held_by + 0.5))
             matches.sought.append(each)
             matches.idf.append(idf)
             matches.holders.append(slots)

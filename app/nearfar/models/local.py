@@ -57,6 +57,10 @@ class LocalEmbedder(TextEmbedder):
         self._pool.shutdown(cancel_futures=True)
         self._loaded = None
 
+    def knows(self, word: str) -> bool:
+        """Whether its vocabulary has the word in one piece."""
+        return self._count(word) - self._count("") == 1
+
     @cached_property
     def _files(self) -> ModelFiles:
         settings = self._settings

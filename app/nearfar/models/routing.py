@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from nearfar.errors import ConfigurationError, EmbedderUnavailableError
 from nearfar.models.local import LocalEmbedder
 from nearfar.models.multilingual import MultilingualEmbedder
 from nearfar.settings import Settings
+from nearfar.text.detection import doubtful_words, is_english_throughout
 
 log = logging.getLogger("nearfar.embedding")
 
@@ -23,12 +24,8 @@ _DIMENSION = 384
 _TURNED_LENGTH = 2
 _FIRST_RETRY_SECONDS = 2
 _LAST_RETRY_SECONDS = 120
-
-
-def needs_second_model(text: str) -> bool:
-    """Whether more than a twentieth of its first letters are outside ASCII."""
-    letters = [each for each in text[:2000] if each.isalpha()] if not text.isascii() else ()
-    return 20 * sum(not each.isascii() for each in letters) > len(letters)
+# Text that leans to another language is taken for it if the English model lacks this share of its words.
+_STRANGE_SHARE = 0.6
 
 
 class RoutingEmbedder:
@@ -57,9 +54,12 @@ class RoutingEmbedder:
         self._english.close()
         self._second.close()
 
-    def embed_query(self, text: str) -> Vector:
-        if not needs_second_model(text):
-            return self._english.embed_query(text)
+    def embed_query(self, text: str, among_others: Callable[[], bool] = lambda: False) -> Vector:
+        """`among_others` says whether the memories are in other languages, for a query that shows none."""
+        if not self._needs_second(text):
+            words = doubtful_words(text, expecting_others=True)
+            foreign = not all(map(self._english.knows, words)) and among_others() and self._second_is_ready()
+            return (self._second if foreign else self._english).embed_query(text)
         if not self._second_is_ready():
             raise EmbedderUnavailableError(
                 None, "the model for other languages than English is not here yet", None
@@ -67,7 +67,7 @@ class RoutingEmbedder:
         return self._second.embed_query(text)
 
     def embed_passages(self, texts: Sequence[str]) -> list[Embedded]:
-        routes = [needs_second_model(text) for text in texts]
+        routes = [self._needs_second(text) for text in texts]
         english = [text for text, second in zip(texts, routes, strict=True) if not second]
         others = [text for text, second in zip(texts, routes, strict=True) if second]
         made = (iter(self._english.embed_passages(english)), iter(self._turned(others)))
@@ -77,13 +77,13 @@ class RoutingEmbedder:
         """Whether the English model made these vectors, of a text that it cannot read."""
         return (
             not embedded.supplied
-            and needs_second_model(text)
+            and self._needs_second(text)
             and 0 < float(np.linalg.norm(embedded.vectors[0])) < (1 + _TURNED_LENGTH) / 2
         )
 
     def fetch_for(self, texts: Iterable[str]) -> None:
         """Waits until all of these can be embedded, or raises `ConfigurationError`."""
-        if not self._second.is_loaded and any(map(needs_second_model, texts)):
+        if not self._second.is_loaded and any(map(self._needs_second, texts)):
             self._second.warm()
 
     def fetch_if_wanted(self) -> None:
@@ -92,6 +92,14 @@ class RoutingEmbedder:
             self._busy_until = math.inf
             # A daemon, so that the process can end in the middle of a download.
             threading.Thread(target=self._load_second, name="fetch", daemon=True).start()
+
+    def _needs_second(self, text: str) -> bool:
+        if not is_english_throughout(text):
+            return True
+        words = doubtful_words(text)
+        strange = [word for word in words if not self._english.knows(word)]
+        # Names are strange in any language.
+        return sum(map(str.islower, strange)) > 1 and len(strange) >= _STRANGE_SHARE * len(words)
 
     def _turned(self, texts: Sequence[str]) -> list[Embedded]:
         if not texts or not self._second_is_ready():

@@ -1,6 +1,6 @@
 """Getting vectors of the one model that the database holds, from the caller or from the embedder."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from nearfar.domain.embedded import Embedded, ModelIdentity, Vector, same_model
@@ -74,10 +74,14 @@ def embedded_passages(embedder: Embedder, model: ModelIdentity, texts: Sequence[
     return embedded
 
 
-def checked_query_vector(embedder: Embedder, model: ModelIdentity, request: RecallRequest) -> Vector:
+def checked_query_vector(
+    embedder: Embedder, model: ModelIdentity, request: RecallRequest, among_others: Callable[[], bool]
+) -> Vector:
     if request.vector is not None:
         supplied(request.vector, model)
         return request.vector
+    if isinstance(embedder, RoutingEmbedder):
+        return embedder.embed_query(request.query, among_others)
     return _require_dimension(embedder.embed_query(request.query), model)
 
 

@@ -20,6 +20,7 @@ from nearfar.text.unicode import IDEOGRAPHIC, lower, regular
 Languages = tuple[Language, ...]
 
 _CHARACTERS_READ = 400
+_MOST_SAMPLES = 20
 _TELLTALES = frozenset(ENGLISH.words("telltales"))
 _LOOKALIKES, _BORROWED = frozenset(ENGLISH.words("lookalikes")), frozenset(ENGLISH.words("borrowed"))
 _ENGLISH_TOO = ENGLISH.stop_words.union(_LOOKALIKES, _BORROWED, ENGLISH.numbered("months"))
@@ -70,7 +71,7 @@ def is_english(text: str) -> bool:
     latin = languages_of(text)[0]
     if latin not in (ENGLISH, UNKNOWN):
         return False
-    if text.isascii():
+    if text.isascii() or not _BEYOND_ASCII.search(text, 0, 10 * _CHARACTERS_READ):
         return True
     plain = accented = foreign = 0
     for run in _LETTERS.finditer(regular(text[: 10 * _CHARACTERS_READ])):
@@ -91,13 +92,38 @@ def is_english(text: str) -> bool:
     return 5 * foreign <= plain + accented and accented <= plain
 
 
+def is_english_throughout(text: str) -> bool:
+    """A long text may change its language on the way. It is not English if a fifth of it is not."""
+    if len(text) < 2 * _CHARACTERS_READ:
+        return is_english(text)
+    count = min(len(text) // _CHARACTERS_READ, _MOST_SAMPLES)
+    starts = (at * (len(text) - _CHARACTERS_READ) // (count - 1) for at in range(count))
+    return 5 * sum(not is_english(text[start : start + _CHARACTERS_READ]) for start in starts) < count
+
+
+def doubtful_words(text: str, *, expecting_others: bool = False) -> list[str]:
+    """The longer words of a text that passes for English, if it does so only for want of proof."""
+    head = text[:_CHARACTERS_READ]
+    if _is_plainly_english(head) or _CODE.search(head):
+        return []
+    tokens = regular(head).split()
+    fits = _tally(tokens)[0]
+    english = fits.pop(ENGLISH, 0)
+    lead = max(fits.values(), default=0) - english
+    if lead < (0 if expecting_others else _WORD):
+        return []
+    return [prose[1] for prose in map(_PROSE.fullmatch, tokens) if prose and len(prose[1]) > 3]
+
+
+def _is_plainly_english(head: str) -> bool:
+    words = head.lower().split()
+    return not _TELLTALES.isdisjoint(words) and 4 * sum(map(_IS_STOP_WORD, words)) >= len(words)
+
+
 def languages_of(text: str) -> Languages:
     head = text[:_CHARACTERS_READ]
     if head.isascii() or not _BEYOND_ASCII.search(head):
-        words = head.lower().split()
-        if not _TELLTALES.isdisjoint(words) and 4 * sum(map(_IS_STOP_WORD, words)) >= len(words):
-            return _JUST_ENGLISH
-        return (_of_latin(regular(head).split()),)
+        return _JUST_ENGLISH if _is_plainly_english(head) else (_of_latin(regular(head).split()),)
     head = regular(head)
     tokens = head.split()
     scripts = {run.lastgroup or "" for run in _SCRIPT.finditer(head)}

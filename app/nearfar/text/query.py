@@ -62,6 +62,10 @@ class Query(NamedTuple):
     held: Languages
 
     @property
+    def is_unspaced(self) -> bool:
+        return not all(each.spaced for each in self.languages)
+
+    @property
     def in_english(self) -> bool:
         return self.languages in ((ENGLISH,), (UNKNOWN,))
 

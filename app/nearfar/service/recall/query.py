@@ -1,8 +1,10 @@
 """A recall's query: its vector, and what its text says against one namespace's speakers and calendar."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -17,6 +19,7 @@ from nearfar.ranking.candidates import Asked
 from nearfar.service.parts import Service
 from nearfar.service.vectors import checked_query_vector
 from nearfar.text.analysis import length_of
+from nearfar.text.language import UNKNOWN
 from nearfar.text.query import Query, Sought, analyse_query, terms_of
 from nearfar.text.speakers import Mention
 from nearfar.text.timecues import find_cues
@@ -50,7 +53,8 @@ class Question:
 def embed_query(service: Service, request: RecallRequest) -> Question:
     started = perf_counter()
     try:
-        probe = Probe.of(checked_query_vector(service.embedder, service.model, request))
+        among_others = partial(_holds_other_languages, service, request.names())
+        probe = Probe.of(checked_query_vector(service.embedder, service.model, request, among_others))
     except EmbedderUnavailableError as outage:
         log.debug("answering from the lexical arm: %s", outage)
         service.metrics.degraded.inc()
@@ -58,6 +62,17 @@ def embed_query(service: Service, request: RecallRequest) -> Question:
     if request.vector is None:
         service.metrics.stage["embed"].observe(perf_counter() - started)
     return Question(request, probe, moments.now(), service.model.floor)
+
+
+def _holds_other_languages(service: Service, names: Sequence[str]) -> bool:
+    """In Latin letters. An index that is a write behind will do, which spares a round trip."""
+    held = set()
+    for attempt in service.cache.attempts(names):
+        with attempt as views:
+            for view in views.values():
+                with view.index() as index:
+                    held.update(index.lexical.languages(index.rows))
+    return bool(held - {UNKNOWN})
 
 
 @dataclass(slots=True)
