@@ -28,7 +28,7 @@ _RARE_ROWS = 5
 _RARE_SHARE = 0.01
 _PAST_MARKS = np.uint64(max(LANGUAGE_MARKS.values()) + 1)
 
-# How many of a query's units are compared with one another, and in how many of the newest rows that hold each.
+# How many of a query's units are compared, and in how many of the newest rows that hold each.
 _MOST_COMPARED = 64
 _SAMPLED_HOLDERS = 48
 # As if so many more rows held each alone: that two units share their only row shows little.
