@@ -129,7 +129,7 @@ def _own_shares(found: list[_Holders], rows: Rows) -> list[float]:
         also = np.add.reduceat(holds, sizes.cumsum() - sizes, dtype=np.uint8) / (sizes + _DOUBT)[:, None]
         np.fill_diagonal(also, 1)
         shares[held] = 1 / (also * also.T).sum(axis=1)
-    return shares.tolist()  # type: ignore[no-any-return]
+    return shares.tolist()
 
 
 class Lexical:

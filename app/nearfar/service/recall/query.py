@@ -19,7 +19,7 @@ from nearfar.ranking.candidates import Asked
 from nearfar.service.parts import Service
 from nearfar.service.vectors import checked_query_vector
 from nearfar.text.analysis import length_of
-from nearfar.text.language import UNKNOWN
+from nearfar.text.language import UNKNOWN, Language
 from nearfar.text.query import Query, Sought, analyse_query, terms_of
 from nearfar.text.speakers import Mention
 from nearfar.text.timecues import find_cues
@@ -66,7 +66,7 @@ def embed_query(service: Service, request: RecallRequest) -> Question:
 
 def _holds_other_languages(service: Service, names: Sequence[str]) -> bool:
     """In Latin letters. An index that is a write behind will do, which spares a round trip."""
-    held = set()
+    held: set[Language] = set()
     for attempt in service.cache.attempts(names):
         with attempt as views:
             for view in views.values():
