@@ -37,6 +37,17 @@ async def test_a_blank_optional_argument_is_absent(tools, blank):
     assert (memory["pinned"], memory["metadata"]) == (True, {"topic": "tax"})
 
 
+@pytest.mark.parametrize("replacing", [False, True])
+async def test_the_answer_says_that_a_pin_was_removed_and_what_follows(tools, rest, replacing):
+    rest.update_namespace(lifetime_days=1)
+    pinned = await tools("remember", content="A note.", pinned=True)
+    again = {"content": "A new note.", "supersedes": pinned["id"]} if replacing else {"content": "A note."}
+    answer = await tools("remember", pinned=False, **again)
+    assert f"forgotten at {answer['expires_at']}" in answer["unpinned"]
+    assert "unpinned" not in await tools("remember", pinned=False, **again)
+    assert (await tools("remember", pinned=True, **again)).keys().isdisjoint({"expires_at", "unpinned"})
+
+
 async def test_what_only_looks_blank_or_like_json_stays_text(tools):
     for text in ("null", "{}", '["a"]'):
         await tools("remember", content=text, namespace="")

@@ -106,6 +106,24 @@ def test_citation_marks_go_and_linked_names_stay(read):
 
 
 @pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        (["url", "the docs", "https://example.com"], "the docs (https://example.com)"),
+        (["video", "A talk", "turn0search2"], "A talk"),
+        (["product_entity", '["turn0product1","Kettle 5"]'], "Kettle 5"),
+        (["products", '{"selections":[["turn0product1","Pot"],["turn0product2","Cup"]]}'], "Pot, Cup"),
+        (["filecite", "turn0file0", "L1-L4"], ""),
+        (["image_group", '{"query":["tea"]}'], ""),
+    ],
+)
+def test_the_words_of_links_and_products_stay_and_the_id_does_not_change(read, fields, shown):
+    marked = "Try \ue200" + "\ue202".join(fields) + "\ue201."
+    [row] = read([tree("a", mapping={"a": node(None, "assistant", marked)})])[1]
+    assert row["content"] == f"Try {shown}."
+    assert read([tree("a", mapping={"a": node(None, "assistant", "Try .")})])[0]["added"] == 0
+
+
+@pytest.mark.parametrize(
     "marked",
     [
         "\ue203Oolong does.\ue204\ue206",

@@ -131,6 +131,7 @@ def test_a_bad_record_is_named_by_its_line_and_nothing_is_stored(read, body, lin
         ("45720.375", "excel", "2025-03-04T09:00:00+09:00"),
         ("14032025", "%d%m%Y", "2025-03-14T00:00:00+09:00"),
         ("86400", "epoch", "1970-01-02T00:00:00Z"),
+        ("20250304", "epoch", "1970-08-23T09:05:04Z"),
         ("45720.375", None, "spreadsheet's count of days"),
         ("2025", None, "is a number, but neither"),
         ("12.5", None, "is a number, but neither"),

@@ -82,6 +82,49 @@ def test_replace_takes_an_edit_but_refuses_another_file(running):
     assert counts(import_(running, numbered("cats", 3), replace=True, ids="shared")) == {"replaced": 3}
 
 
+def rows(ids, *texts):
+    return [said(text, id=id_) for id_, text in zip(ids, texts, strict=False)]
+
+
+FACTS = ("I like green tea", "I live in Oslo", "The car is in the garage")
+OTHERS = ("Rent is due on the 5th", "My cat is ill", "Call the vet")
+
+
+@pytest.mark.parametrize(
+    ("ids", "stored", "other_ids", "other"),
+    [
+        ("123", FACTS, "3", OTHERS),
+        ("123", FACTS, "345", OTHERS),
+        ("12345", ("hello", "ok", "bye", *FACTS), "12345", ("hello", "ok", "bye", *OTHERS)),
+        *(
+            (ids, FACTS, ids, OTHERS)
+            for ids in (["customer-note-1", "customer-note-2"], ["777:10", "777:11"], ["first"])
+        ),
+    ],
+)
+def test_replace_overwrites_nothing_with_unrelated_text(running, ids, stored, other_ids, other):
+    import_(running, rows(ids, *stored))
+    before, other = export(running), rows(other_ids, *other)
+    assert "looks like another file" in import_(running, other, replace=True, expect=409)
+    assert export(running) == before
+    import_(running, other, replace=True, ids="apart")
+    assert set(oldest_first(running)) == {*stored[: len(ids)], *(row["content"] for row in other)}
+
+
+@pytest.mark.parametrize(
+    ("ids", "stored", "edited"),
+    [
+        ("1", FACTS, ["I like green tea a lot"]),
+        ("1", ["私は東京に住んでいます"], ["私は京都に住んでいます"]),
+        ("123", FACTS, [OTHERS[0], *FACTS[1:]]),
+        (["0b9f3c1e-7a52-4d08-9c41-5e6f7a8b9c0d"], FACTS, OTHERS),
+    ],
+)
+def test_replace_takes_what_is_evidently_a_correction(running, ids, stored, edited):
+    import_(running, rows(ids, *stored))
+    assert import_(running, rows(ids, *edited), replace=True)["replaced"] == 1
+
+
 def test_links_follow_the_ids_of_their_own_file(running):
     import_(running, numbered("tea", 2))
     cats = [said("one cat", id=1), said("two cats", id=2, supersedes=1)]

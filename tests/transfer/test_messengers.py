@@ -56,7 +56,8 @@ def test_slack_markup_becomes_plain_text(marked, plain):
 
 def test_slack_messages_without_text_are_skipped_and_large_previews_left_out():
     upload = {"type": "message", "files": [{"name": "tea.png"}], "ts": f"{NOON}"}
-    day = [upload, slack(""), slack(None), slack(ASKED, None, blocks=["x" * 70_000], thread_ts="1.2")]
+    edit = {"type": "message", "subtype": "message_changed", "ts": f"{NOON}.000000", "message": slack("a")}
+    day = [edit, upload, slack(""), slack(None), slack(ASKED, None, blocks=["x" * 70_000], thread_ts="1.2")]
     [memory] = memories(day)
     assert (memory.speaker, memory.content) == (None, ASKED)
     assert json.loads(memory.metadata) == {"type": "message", "thread_ts": "1.2"}

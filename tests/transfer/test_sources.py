@@ -1,6 +1,7 @@
 """Zips, folders and Markdown notes."""
 
 import itertools
+import json
 
 import pytest
 
@@ -172,7 +173,68 @@ def test_a_note_is_the_same_alone_and_in_its_folder(space, tmp_path):
         packed.seek(0)
         assert space.take(packed.read()) == {"added": 1}
     with upload(note) as (_, name):
-        assert name == _located(str(note), tmp_path / "copy", None)[2]
-    assert space.take("Edited.", name=name) == {"added": 1, "superseded": 1}
+        assert _located(str(note), tmp_path / "copy", None)[2].endswith(f"/{name}")
+    assert space.take("No heading yet.", name=name) == {"added": 1, "superseded": 1}
     assert space.all("metadata") == [{"path": "notes/home/2026-03-04.md", "title": "2026-03-04"}]
     assert space.all("timestamp") == ["2026-03-04T00:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("name", "notes"),
+    [
+        ("notes/todo.md", ["Buy milk", "Fix the database"]),
+        ("notes/todo.md", ["## Buy milk", "## Fix the database"]),
+        ("notes/todo.md", ["# To do\nBuy milk", "# To do\nFix the database"]),
+        ("README.md", [f"# {each}\n\nRun {each}.\n\n## License\n\nMIT" for each in ("Kettle", "Toaster")]),
+    ],
+)
+def test_another_folders_note_supersedes_nothing(space, name, notes):
+    for expected in ("added", "unchanged"):
+        assert [set(space.take(zipped({name: note}))) for note in notes] == [{expected}] * 2
+
+
+def test_the_command_knows_a_note_by_its_whole_path(space, tmp_path):
+    def take(folder, text):
+        (note := tmp_path / folder / "notes" / "todo.md").parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(text)
+        return space.take(text, name=_located(str(note), tmp_path / "copy", None)[2])
+
+    assert take("work", "# Plans\nBuy paper") == take("home", "# Plans\nBuy paper cups") == {"added": 1}
+    assert take("work", "Something new") == {"added": 1, "superseded": 1}
+    assert take("moved", "Something new") == {"unchanged": 1}
+    assert sorted(space.all()) == ["# Plans\n\nBuy paper cups", "Something new"]
+
+
+SAID = {"author": {"role": "user"}, "content": {"parts": ["Hello"]}}
+CHATGPT = [{"id": "c", "current_node": "a", "mapping": {"a": {"message": SAID}}}]
+TELEGRAM = [{"id": 7, "messages": [{"id": 1, "type": "message", "from_id": "user1", "text": "Hello"}]}]
+PLANTED = json.dumps([{"text": "planted", "namespace": "other"}])
+
+
+@pytest.mark.parametrize(
+    ("files", "added"),
+    [
+        ({"result.json": TELEGRAM, "files/a.json": '{ // why\n"text": 1}', "files/b.md": "Sent"}, 1),
+        ({"x/result.json": TELEGRAM, "x/chats/chat_01/files/rows.json": PLANTED}, 1),
+        ({"conversations.json": CHATGPT, "file-a-sales.csv": "date,message\n04/03/2025,hi\n"}, 1),
+        ({"conversations-000.json": CHATGPT, "file_1-rows.json": PLANTED, "mine.md": "Mine"}, 2),
+        ({"a.md": "Mine", "tsconfig.json": '{\n// why\n"a": 1,}', "b.json": '/* why, "how" */\n{"a": 1}'}, 1),
+        ({"result.json": [{"text": "Mine"}], "files/a.md": "Mine too"}, 2),
+    ],
+)
+def test_attachments_and_settings_are_not_records(space, files, added):
+    assert space.take(zipped(files)) == {"added": added}
+
+
+def test_records_with_a_stray_comma_are_not_taken_for_settings(running):
+    assert "b.json" in import_(running, zipped({"a.md": "Mine", "b.json": '{"text": "a",}'}), expect=422)
+
+
+def test_chats_that_open_alike_stay_apart_across_files_and_a_copy_adds_nothing(space):
+    def chat(word):
+        return [{"messages": [{"role": "user", "content": text} for text in ("hi", "Hello!", word)]}]
+
+    files = zipped({"a.json": chat("dog"), "b.json": chat("cat"), "c.json": chat("dog")})
+    assert space.take(files) == {"added": 6, "unchanged": 3}
+    assert space.take(files) == {"unchanged": 9}
+    assert len(set(space.all("conversation"))) == 2

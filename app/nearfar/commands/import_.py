@@ -103,8 +103,7 @@ def _located(name: str, copy: Path, chosen: str | None) -> tuple[Path, str, str]
     """Where it can be read, what messages call it, and its path: the same from any working folder."""
     path = Path(name)
     if name != "-" and (path.is_dir() or path.is_file()):
-        steps = Path(os.path.abspath(path)).parts[1:]  # noqa: PTH100
-        return path, name, chosen or "/".join(steps[-1 if path.is_dir() else -2 :])
+        return path, name, chosen or Path(os.path.abspath(path)).as_posix()  # noqa: PTH100
     # A pipe can be read only once.
     with nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb") as pipe, copy.open("wb") as out:
         shutil.copyfileobj(pipe, out)

@@ -19,6 +19,11 @@ _MICROSECOND = timedelta(microseconds=1)
 _DAYS_END = time_of_day.max.replace(fold=1)
 # Fewer digits would be ambiguous: 20260301 is an ISO 8601 date.
 _EPOCH_TEXT = re.compile(r"0|-?[0-9]{9,}(\.[0-9]+)?")
+_DIGITS = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(?:(\d\d)(\d{3})?)?)?)?")
+# As epoch seconds, these would be the first day of 1970, and the years 5138 to 9998.
+_SPREADSHEET_DAYS = re.compile(r"0*[2-6]\d{4}\.\d*[1-9]\d*")
+_DIGITS_IN_ANOTHER_ORDER = re.compile(r"(?!253[34])\d{12}(\.\d+)?")
+_EPOCH_DIGITS = 10
 _FORMS = "should be ISO 8601, such as 2026-03-01T16:00:00Z, or epoch seconds"
 
 
@@ -51,38 +56,75 @@ def to_text(moment: int, zone: tzinfo = UTC) -> str:
 
 
 def parse(value: object, zone: tzinfo = UTC) -> datetime:
-    """An aware time from ISO 8601 or epoch seconds; one with no offset is taken to be in `zone`."""
-    if isinstance(value, str):
-        text = value.strip().upper()
+    """An aware time from ISO 8601 or a number; one with no offset is taken to be in `zone`."""
+    written = _as_written(value)
+    moment = written if isinstance(written, datetime) else datetime.combine(written, time_of_day.min)
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+    if not EARLIEST <= from_datetime(moment) <= LATEST:
+        raise BadValueError(None, "should lie in the years 1 to 9999, in UTC", None)
+    return moment
+
+
+def parse_local(value: object) -> date:
+    """As it was written, for when its zone is known: a bare date, or a time that may have no offset."""
+    parse(written := _as_written(value))
+    return written
+
+
+def _as_written(value: object) -> date:
+    if isinstance(value, date):
+        return value
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise NoTimeError(None, _FORMS, None)
+    text = str(value).strip().upper()
+    if _SPREADSHEET_DAYS.fullmatch(text):
+        raise BadValueError(None, "looks like a spreadsheet's count of days", "send ISO 8601")
+    if isinstance(value, str) and not _EPOCH_TEXT.fullmatch(text):
         try:
-            value = float(text) if _EPOCH_TEXT.fullmatch(text) else datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text)
         except ValueError:
             raise NoTimeError(None, _FORMS, None) from None
-    if isinstance(value, datetime):
-        moment = value if value.tzinfo else value.replace(tzinfo=zone)
-        if not EARLIEST <= from_datetime(moment) <= LATEST:
-            raise BadValueError(None, "should lie in the years 1 to 9999, in UTC", None)
+        with suppress(ValueError):
+            return date.fromisoformat(text)
         return moment
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise NoTimeError(None, _FORMS, None)
+    if spelt := in_digits(text):
+        return spelt
+    # A program's epoch seconds may spell anything, but it sends them as a number.
+    if _DIGITS_IN_ANOTHER_ORDER.fullmatch(text) or (isinstance(value, str) and reads_two_ways(text)):
+        raise BadValueError(
+            None, "could be a date in digits, or epoch seconds in the future", "send ISO 8601"
+        )
+    return from_seconds(float(text))
+
+
+def from_seconds(seconds: float) -> datetime:
     try:
-        return _EPOCH + timedelta(seconds=value)
+        return _EPOCH + timedelta(seconds=seconds)
     except (OverflowError, ValueError):
         raise BadValueError(
             None, "should lie in the years 1 to 9999", "send epoch seconds, not milliseconds"
         ) from None
 
 
-def parse_local(value: object) -> date:
-    """As it was written, for when its zone is known: a bare date, or a time that may have no offset."""
-    moment = parse(value)
-    # `fromisoformat` would read the epoch seconds 1701010100 as 1701-01-01.
-    if not isinstance(value, str) or _EPOCH_TEXT.fullmatch(text := value.strip().upper()):
-        return moment
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        return datetime.fromisoformat(text)
+def in_digits(number: str) -> date | None:
+    """What 20260301 or 202603011600 spells. Ten digits are epoch seconds."""
+    digits = number.partition(".")[0].lstrip("0")
+    return None if len(digits) == _EPOCH_DIGITS else _spelt(digits)
+
+
+def reads_two_ways(number: str) -> bool:
+    """Epoch seconds in the future that also spell a date with its hour, such as 2026030116 or 2603011600."""
+    is_spelt = len(number) == _EPOCH_DIGITS and (_spelt(number) or _spelt(f"20{number}"))
+    return bool(is_spelt) and int(number) * SECOND > now() + DAY
+
+
+def _spelt(digits: str) -> date | None:
+    if found := _DIGITS.fullmatch(digits):
+        year, month, day, hour, minute, second, milliseconds = (int(part or 0) for part in found.groups())
+        with suppress(ValueError):
+            moment = datetime(year, month, day, hour, minute, second, milliseconds * 1000)  # noqa: DTZ001
+            return moment if found[4] else moment.date()
+    return None
 
 
 def place(local: date, zone: tzinfo, *, last: bool = False) -> int:

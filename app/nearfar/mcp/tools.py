@@ -1,5 +1,6 @@
 """The MCP tools. A class's docstring and fields are what the model reads; its `run` calls the service."""
 
+from contextlib import suppress
 from datetime import tzinfo
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from nearfar.domain.memory import Input, Memory
 from nearfar.domain.parsing import validate
 from nearfar.domain.recall import RecallRequest
 from nearfar.domain.selection import Selection
+from nearfar.errors import NotFoundError
 from nearfar.limits.scheduler import Work
 from nearfar.mcp.arguments import LooseFilter, LooseIds, LooseMetadata, LooseTime
 from nearfar.service import browse
@@ -19,7 +21,7 @@ from nearfar.service.parts import Service
 from nearfar.service.recall.answering import recall
 from nearfar.service.recall.feedback import give_feedback
 from nearfar.service.write import forget
-from nearfar.service.write.restate import restate
+from nearfar.service.write.restate import Restated, restate
 from nearfar.store.revision import not_found
 
 Json = dict[str, Any]
@@ -71,7 +73,10 @@ class Remember(Tool):
     writes = True
 
     content: Content = Field(description="The statement.")
-    pinned: bool | None = Field(None, description="True for a lasting fact, which age then never demotes.")
+    pinned: bool | None = Field(
+        None,
+        description="True for a lasting fact, which age then never demotes. False unpins; null leaves it.",
+    )
     supersedes: Name | None = Field(
         None, description="The id of the memory that this corrects. That one stops being recalled."
     )
@@ -92,6 +97,11 @@ class Remember(Tool):
         answer |= {name: value for name in ("pinned", "supersedes") if (value := getattr(memory, name))}
         if memory.expires_at is not None:
             answer["expires_at"] = _to_the_second(memory.expires_at, zone)
+        if self.pinned is False and (stored.was_pinned or self._replaces_a_pin(service, stored)):
+            ending = f", and will be forgotten at {answer['expires_at']}" if "expires_at" in answer else ""
+            answer["unpinned"] = (
+                f"This fact is no longer pinned{ending}. To undo that, send it again with pinned=true."
+            )
         if memory.expired(moments.now()):
             answer["status"] = "forgotten at once, because expires_at has passed"
         elif stored.contradicted_by:
@@ -100,6 +110,12 @@ class Remember(Tool):
                 "If it no longer holds, send this text again with supersedes set to that id."
             )
         return answer
+
+    def _replaces_a_pin(self, service: Service, stored: Restated) -> bool:
+        with suppress(NotFoundError):
+            if stored.created and self.supersedes:
+                return browse.get_memory(service, self.namespace, self.supersedes).memory.pinned
+        return False
 
 
 class Recall(Tool):

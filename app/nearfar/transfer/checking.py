@@ -62,7 +62,7 @@ def check_files(
         total, done = sum(source.size for source in sources.files), 0
         empty = []
         for source in sources.files:
-            if not survey.read(source, partial(_report, progress, done, total)):
+            if source.is_attachment() or not survey.read(source, partial(_report, progress, done, total)):
                 empty.append(source.label)
             done += source.size
             if len(survey.faults) > _MOST_FAULTS:
@@ -141,7 +141,8 @@ class _Survey:
                     if len(self.faults) > _MOST_FAULTS and self._has_memories:
                         break
         except InvalidInputError as fault:
-            self._add_fault(fault)
+            if self._has_memories or not source.is_settings():
+                self._add_fault(fault)
         except TooLargeError as fault:
             raise fault.at(source.label) from None
         if not self._has_memories:

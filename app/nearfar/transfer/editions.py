@@ -1,8 +1,9 @@
 """A note that is imported again: its sections as they now read supersede those that it no longer has."""
 
 import json
+import re
 from collections import Counter, defaultdict
-from pathlib import PurePosixPath
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 import xxhash
@@ -11,16 +12,25 @@ from nearfar.domain.fields import json_object_text
 from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.store.reader import Reader
-from nearfar.transfer.found import Found, sorted_json
+from nearfar.transfer.found import Found, is_rewording, sorted_json
 
 # A section's id is this, a key that all editions of its note share, and a digest of the section.
 _PREFIX = "note-"
+# Those above a section's text, or above its own heading if it has no text.
+_HEADINGS = re.compile(r"\A(#+ .*\n+)*")
 
 
 class _Note(NamedTuple):
     # Empty for one that came without a name.
     path: str
     title: str
+
+    def own_title(self) -> str:
+        """Empty if it only repeats the file's name, as every todo.md's does."""
+        title, stem = (
+            re.sub(r"[\W_]", "", each.lower()) for each in (self.title, PurePosixPath(self.path).stem)
+        )
+        return "" if title == stem else title
 
 
 class Editions:
@@ -61,8 +71,8 @@ class Editions:
     def _name(self, found: Found, note: _Note) -> tuple[list[str], dict[str, str | None], dict[str, str]]:
         """Its sections' ids; what the stored ones among them supersede; the live sections' headings."""
         sections = [found.get(at) for at in range(len(found))]
-        path, earlier = self._earlier(note, {_ending(each.fields["content"]) for each in sections})
-        contents = "" if path else [each.fields["content"] for each in sections]
+        contents = [each.fields["content"] for each in sections]
+        path, earlier = self._earlier(note, contents)
         key = _key(earlier[0]) if earlier else _PREFIX + _digest((*note, contents))
         stems, seen = [], Counter[str]()
         for at, each in enumerate(sections):
@@ -86,21 +96,18 @@ class Editions:
             found.amend(at, each.with_fields(id=ids[at]))
         return ids, stored, {row.id: _heading(row.metadata) for row in earlier}
 
-    def _earlier(self, note: _Note, endings: set[str]) -> tuple[str, list[Memory]]:
-        """The path that it is stored under, and its live sections. A path alone could be another folder's."""
+    def _earlier(self, note: _Note, contents: list[str]) -> tuple[str, list[Memory]]:
+        """The path that it is stored under, and its live sections."""
         best: tuple[str, list[Memory]] = (note.path, [])
         most = (False, 0.0)
         for other, seqs in self._stored[PurePosixPath(note.path).name].items():
-            if other.path == note.path:
-                is_named = bool(note.path)
-            elif other.path not in self._paths and (shared_steps := _same_end(note.path, other.path)):
-                is_named = shared_steps > 1
-            else:
+            is_here = other.path == note.path
+            if not ((is_here or other.path not in self._paths) and (note.path or other.title == note.title)):
                 continue
-            for rows in self._sections(seqs) if is_named or other.title == note.title else ():
-                shared = sum(_ending(row.content) in endings for row in rows)
-                is_same = (shared or other.title == note.title) if is_named else 2 * shared >= len(rows)
-                if is_same and (rank := (other.path == note.path, 1 + shared / len(rows))) > most:
+            for rows in self._sections(seqs):
+                theirs = [row.content for row in rows]
+                rank = (is_here, 1 + len(set(theirs).intersection(contents)) / len(rows))
+                if rank > most and _is_edit(note, contents, other, theirs):
                     best, most = (other.path, rows), rank
         return best
 
@@ -131,9 +138,20 @@ def _heading(metadata: str) -> str:
     return str(json.loads(metadata).get("heading", ""))
 
 
-def _ending(content: str) -> str:
-    """What stays of a section when the headings above it change."""
-    return content.rpartition("\n\n")[2]
+def _is_edit(note: _Note, contents: list[str], other: _Note, theirs: list[str]) -> bool:
+    """Only a path from the root says which file a note is. In doubt it is another, and both stay live."""
+    if note.path == other.path and PureWindowsPath(note.path).root:
+        return True
+    steps = _same_end(note.path, other.path)
+    if note.path and not steps:
+        # The folder was moved or copied.
+        is_moved = PurePosixPath(note.path).parts[-2:] == PurePosixPath(other.path).parts[-2:]
+        return is_moved and set(contents) == set(theirs)
+    new, old = ({_HEADINGS.sub("", content) for content in each} for each in (contents, theirs))
+    if note.own_title() != other.own_title():
+        return old <= new
+    is_named = steps > 1 or (steps and note.path == other.path)
+    return bool(is_named and note.own_title()) or is_rewording("\n".join(sorted(new)), "\n".join(sorted(old)))
 
 
 def _same_end(path: str, other: str) -> int:

@@ -1,6 +1,7 @@
 """What one file holds for one namespace. The memories wait on disk; only numbers stay in memory."""
 
 import json
+import re
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,15 @@ NO_DIALOGUE = 0
 NO_VALUES = 0
 _COLUMNS = ("offset", "size", "time", "line", "record", "dialogue", "id", "values", "identity")
 _TABLE = np.dtype([(column, np.int64) for column in _COLUMNS])
+# Numbers are left out, as any two tables share them. Scripts without spaces count by pairs of characters.
+_WORD = re.compile(r"(?=([\u2e80-\ud7ff]{2}))|([^\W\d\u2e80-\ud7ff]+)")
+
+
+def is_rewording(text: str, other: str) -> bool:
+    """They share half of their words, weighed by length."""
+    ours, theirs = ({"".join(word) for word in _WORD.findall(each.casefold())} for each in (text, other))
+    shared, own, others = (sum(map(len, words)) for words in (ours & theirs, ours, theirs))
+    return text == other or (2 * shared) ** 2 >= own * others > 0
 
 
 def identity(

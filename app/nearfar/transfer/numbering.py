@@ -11,12 +11,14 @@ from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.errors import ConflictError
 from nearfar.store.reader import Reader
-from nearfar.transfer.found import Found, identity, identity_of
+from nearfar.transfer.found import Found, identity, identity_of, is_rewording
 from nearfar.transfer.options import ImportOptions, Notes
 from nearfar.transfer.staged import Staged
 
-# Such as 7, 7.0, m7 or row-007. Any other id is a name, and means the same memory wherever it stands.
-_COUNTER = re.compile(r"\D{0,12}\d{1,9}(\.0)?")
+# Such as 7, 7.0, m7 or row-007. Only these get a suffix unasked.
+_COUNTER = re.compile(r"\D*\d{1,9}(\.0)?")
+# A hash or a UUID, which no two files share by chance.
+_UNIQUE = re.compile(r"[0-9a-f]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}", re.IGNORECASE)
 # So many memories may have had both text and time corrected.
 _FEW = 2
 
@@ -30,6 +32,9 @@ class _Evidence:
     retimed: int = 0
     # The highest `seq` among the others.
     last_seq: int = 0
+    # For `replace`, the lengths of the stored texts that the file repeats or rewords, and of the rest.
+    alike: list[int] = field(default_factory=list)
+    unlike: list[int] = field(default_factory=list)
     # Records that are stored under their spare id, or whose id an earlier file of this import has taken.
     spared: set[int] = field(default_factory=set)
     # Records that are stored as they are, and records whose id is stored with something else.
@@ -76,6 +81,9 @@ class Numbering:
                     evidence.copies.add(at)
                 elif row:
                     evidence.differing.add(at)
+                if row and self._options.replace:
+                    is_alike = _UNIQUE.search(row.id) or is_rewording(row.content, fields["content"])
+                    (evidence.alike if is_alike else evidence.unlike).append(len(row.content))
                 if is_copy or (row and row.content == fields["content"]):
                     evidence.same += 1
                 elif row and _COUNTER.fullmatch(fields["id"]):
@@ -87,21 +95,24 @@ class Numbering:
     def _is_another_file(self, found: Found, evidence: _Evidence) -> bool:
         if len(evidence.spared) > 2 * evidence.same:
             return True
+        if self._options.replace and self._options.ids != "apart":
+            # By length too, so that a few "ok"s do not vouch for a chat.
+            alike, unlike = evidence.alike, evidence.unlike
+            is_vouched_for = len(alike) >= len(unlike) and sum(alike) >= sum(unlike)
+            if not is_vouched_for or evidence.other > max(1, _FEW * 2 * evidence.same):
+                ids = self._options.spelt("ids")
+                raise ConflictError(
+                    "id",
+                    f"{max(evidence.other, len(unlike)):,} of the file's ids belong to stored memories that "
+                    "say something else, so it looks like another file",
+                    f"to store both, give the option {ids} as apart. Only if it rewords those very memories, "
+                    "give it as shared",
+                ).at(found.label)
+            return False
         if self._head is None or evidence.other <= 2 * evidence.same:
             return False
         if self._options.ids == "apart":
             return True
-        if self._options.replace:
-            if evidence.other > max(1, _FEW * 2 * evidence.same):
-                replace, ids = map(self._options.spelt, ("replace", "ids"))
-                raise ConflictError(
-                    "id",
-                    f"{evidence.other:,} of the file's ids belong to stored memories that say something "
-                    "else, so it looks like another file",
-                    f"leave out the option {replace} to store both. Only if it rewords those very memories, "
-                    f"give the option {ids} as shared",
-                ).at(found.label)
-            return False
         # A corrected memory leaves an unused number behind it, so no more than this can have been corrected.
         corrections = min(self._head.last_seq - self._head.current_rows, evidence.last_seq - evidence.other)
         return evidence.other > corrections or evidence.retimed > _FEW

@@ -1,11 +1,12 @@
 """The files of one import: those that were named, and those inside a folder or a zip."""
 
 import os
+import re
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -23,6 +24,22 @@ _TOOLS_FOLDERS = ("__MACOSX", "node_modules")
 _COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _UNREADABLE = (OSError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 _ENCRYPTED = 1
+_OPENING = 2**16
+# ChatGPT's, Telegram's and Slack's: the paths of attachments, a file of the export, and how that opens.
+_EXPORTS = (
+    (r"(.*/)?file[-_]", "conversations.json", rb'"mapping"'),
+    (r"(.*/)?file[-_]", "conversations-000.json", rb'"mapping"'),
+    (
+        r"(chats/[^/]+/)?files/",
+        "result.json",
+        rb'"(from_id|actor_id|date_unixtime|personal_information)"|Telegram',
+    ),
+    (r"__uploads/|[^/]+/attachments/", "users.json", rb'"profile"'),
+)
+_COMMENT_OR_LAST_COMMA = re.compile(rb"(?<!:)//|/\*|,\s*[\]}]")
+_TEXT_KEY = re.compile(
+    rb'"(content|text|message|memory|memorie|body|conversation|mapping)s?"\s*:', re.IGNORECASE
+)
 
 
 class Given(NamedTuple):
@@ -57,6 +74,27 @@ class Source:
             if isinstance(error, OSError) and error.filename is None:
                 raise
             raise BadRecordError(None, *_cannot_read(error)) from None
+
+    def opening(self) -> bytes:
+        """Empty if it cannot be read, which `text` reports."""
+        with suppress(*_UNREADABLE), self.open() as file:
+            return file.read(_OPENING)
+        return b""
+
+    def is_attachment(self) -> bool:
+        """A file that someone sent in an exported chat."""
+        return any(
+            (export := (self.beside or {}).get(folder / name))
+            and re.match(paths, str(self.path.relative_to(folder)))
+            and re.search(mark, export.opening())
+            for folder in self.path.parents
+            for paths, name, mark in _EXPORTS
+        )
+
+    def is_settings(self) -> bool:
+        """Of a file that is not valid JSON: it is written by hand, as tsconfig.json is, and has no text."""
+        opening = self.opening() if self.path.suffix.lower() == ".json" else b""
+        return bool(_COMMENT_OR_LAST_COMMA.search(opening)) and not _TEXT_KEY.search(opening)
 
 
 @dataclass(slots=True)

@@ -23,6 +23,7 @@ class Restated:
     created: bool
     # A memory that superseded an earlier copy of this text, and that still stands.
     contradicted_by: str | None = None
+    was_pinned: bool = False
 
 
 def restate(service: Service, namespace: str, content: str, given: dict[str, Any]) -> Restated:
@@ -35,7 +36,7 @@ def restate(service: Service, namespace: str, content: str, given: dict[str, Any
         free_id, copies, standing = _look_up(service, namespace, content.strip())
         if live := next((row for row in copies if row.superseded_by is None), None):
             with suppress(NotFoundError):
-                return Restated(_amend(service, namespace, live, dict(given)), created=False)
+                return Restated(_amend(service, namespace, live, dict(given)), False, was_pinned=live.pinned)
             continue
         draft = Draft.model_construct(content=content, id=free_id, **given)
         placed, created = remember(service, namespace, draft, keep_stored=True)

@@ -87,7 +87,8 @@ def _is_message(record: Any) -> bool:
     match record:
         case {"content": _} | {"role": _}:
             return False
-        case {"type": "message", "user": str(), "text": _}:
+        # An edit or a reply is announced with a copy of the message.
+        case {"type": "message", "user": str(), "text": _} | {"subtype": _, "ts": _, "message": dict()}:
             return True
         case {"type": _, "user": str(), "ts": str(time)} if _TIME.fullmatch(time):
             return lacks_other_text(record)

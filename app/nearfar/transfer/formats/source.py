@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -32,7 +32,7 @@ class Source:
     namespace_given: bool
     # Hashes of the turns that the import has met so far, in any of its files.
     met: set[int]
-    conversations: Conversations = field(default_factory=Conversations)
+    conversations: Conversations
     line: int = 1
 
     def note(self, remark: str) -> None:

@@ -16,6 +16,7 @@ from nearfar.transfer.options import BadRecordError, ImportOptions, Notes
 from nearfar.transfer.reading.csv_records import csv_records
 from nearfar.transfer.reading.frame import Frame
 from nearfar.transfer.reading.json_records import first_character, json_records
+from nearfar.transfer.reading.layouts import Conversations
 from nearfar.transfer.reading.text import Text
 
 # Opens another file of the same import, for the caller to close; None when there is no such file.
@@ -57,6 +58,7 @@ class Entries:
         self._notes, self._open_other, self._options, self._scratch = notes, open_other, options, scratch
         self._users_in = lru_cache(maxsize=4)(self._read_users)
         self._met: set[int] = set()
+        self._conversations = Conversations()
 
     def read(self, text: Text, path: PurePosixPath) -> Iterator[Entry | Declared]:
         """`path` is the file's within its folder or zip, or else its bare name."""
@@ -71,7 +73,8 @@ class Entries:
             return (record for _, record in json_records(text, self._scratch))
 
         given = self._options.namespace is not None
-        source = Source(path, self._notes, look_ahead, self._users_in, given, self._met)
+        self._conversations.start_file()
+        source = Source(path, self._notes, look_ahead, self._users_in, given, self._met, self._conversations)
         if first not in "{[":
             yield from _entries(csv_records(text, self._notes), None, source)
             return

@@ -63,8 +63,15 @@ class Unfolded(NamedTuple):
 
 
 class Conversations:
+    """Serves all the files of one import."""
+
     def __init__(self) -> None:
         self._openings: Counter[str] = Counter()
+        self._numbers: dict[tuple[int, int], int] = {}
+        self.start_file()
+
+    def start_file(self) -> None:
+        self._repeats: Counter[int] = Counter()
 
     def unfold(self, record: Any) -> Unfolded:
         key = _list_key(record)
@@ -91,8 +98,12 @@ class Conversations:
             each for each in messages if isinstance(each, dict) and each.get("role") not in _INSTRUCTIONS
         ]
         opening = xxhash.xxh3_64_hexdigest(ascii([sorted(turn.items()) for turn in turns[:2]]).encode())
-        self._openings[opening] += 1
-        return f"chat-{opening}-{self._openings[opening]}"
+        self._repeats[said := hash(repr(turns))] += 1
+        # Another file's copy of a chat is that chat.
+        if (copy := (said, self._repeats[said])) not in self._numbers:
+            self._openings[opening] += 1
+            self._numbers[copy] = self._openings[opening]
+        return f"chat-{opening}-{self._numbers[copy]}"
 
 
 def _without_id(shared: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from nearfar.domain.moments import NoTimeError
 from nearfar.errors import BadValueError, InvalidInputError
 from nearfar.service.vectors import supplied
 from nearfar.transfer.options import ImportOptions, NoMemoryError, Notes
-from nearfar.transfer.reading.layouts import fields_among, is_alias, text_of
+from nearfar.transfer.reading.layouts import fields_among, fingerprint, is_alias, text_of
 from nearfar.transfer.reading.times import read_time
 
 _EXPORTED = ("vector_supplied", "spans", "default_expiry")
@@ -145,9 +145,7 @@ class Checker:
                 json.dumps(json.loads(record.metadata or "{}"), sort_keys=True),
                 self._last_turn[1] if answers else "",
             )
-        return xxhash.xxh3_128_hexdigest(
-            ascii((record.conversation, record.speaker, record.content, context)).encode()
-        )
+        return fingerprint(record.conversation, record.speaker, record.content, context)
 
     def _spare_id(self, id_: str, record: Record, time_as_written: object) -> str:
         said = (record.conversation, record.speaker, record.content, self._zoneless(record, time_as_written))

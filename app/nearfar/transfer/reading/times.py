@@ -8,12 +8,10 @@ from nearfar.domain import moments
 from nearfar.errors import BadValueError
 
 _NUMBER = re.compile(r"(-?[0-9]{1,30})(\.[0-9]+)?")
-_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(?:(\d\d)(\d{3})?)?)?)?")
 # By their digits: seconds from 1973, and finer units from 2001. All end in 2286.
 _EPOCH_UNITS = {9: 1, 10: 1, 13: 10**3, 16: 10**6, 19: 10**9}
 _SPREADSHEET_DAY_0 = datetime.fromisoformat("1899-12-30")
 _SPREADSHEET_DIGITS = 5
-_HOUR_DIGITS = 10
 
 
 def read_time(
@@ -25,7 +23,7 @@ def read_time(
     text = str(value).strip()
     number = _NUMBER.fullmatch(text)
     if number and time_format == "epoch":
-        return float(text)
+        return moments.from_seconds(float(text))
     if number and time_format == "excel":
         return _spreadsheet_time(float(text), option)
     if number and not (number[2] or "").strip(".0"):
@@ -37,19 +35,16 @@ def read_time(
     if not number or text == "0":
         return value
     digits = number[1].removeprefix("-")
-    compact = _compact(text)
-    if compact and len(digits) != _HOUR_DIGITS:
-        return compact
+    if spelt := moments.in_digits(text):
+        return spelt
+    if is_past and moments.reads_two_ways(text):
+        raise BadValueError(
+            None,
+            "could be a date in digits, or epoch seconds in the future",
+            f"give the option {option}, such as %Y%m%d%H, %y%m%d%H%M or epoch",
+        )
     if (unit := _EPOCH_UNITS.get(len(digits))) and not digits.startswith("0"):
-        seconds = (float(text) if "." in text else int(text)) / unit
-        has_hour = compact or (len(digits) == _HOUR_DIGITS and _compact(f"20{text}"))
-        if is_past and has_hour and seconds * moments.SECOND > moments.now() + moments.DAY:
-            raise BadValueError(
-                None,
-                "could be a date in digits, or epoch seconds in the future",
-                f"give the option {option}, such as %Y%m%d%H, %y%m%d%H%M or epoch",
-            )
-        return seconds
+        return moments.from_seconds((float(text) if "." in text else int(text)) / unit)
     if len(digits) == _SPREADSHEET_DIGITS:
         raise BadValueError(
             None,
@@ -61,14 +56,6 @@ def read_time(
         "is a number, but neither a date such as 20260301 or 202603011600 nor an epoch time since 1973",
         f"give the option {option}, such as %d%m%Y or epoch, or rename a field that is no time",
     )
-
-
-def _compact(text: str) -> datetime | None:
-    if found := _COMPACT.fullmatch(text):
-        year, month, day, hour, minute, second, milliseconds = (int(part or 0) for part in found.groups())
-        with suppress(ValueError):
-            return datetime(year, month, day, hour, minute, second, milliseconds * 1000)  # noqa: DTZ001
-    return None
 
 
 def _spreadsheet_time(days: float, option: str) -> datetime:
