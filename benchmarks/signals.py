@@ -10,13 +10,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from more_itertools import sliced
 
+from nearfar.domain.fields import MAX_BATCH
 from nearfar.domain.ranking import Ranking
 from nearfar.evaluation.arms import Setup
 from nearfar.evaluation.instrument import read_data
+from nearfar.evaluation.rotation import write_rows
 from nearfar.evaluation.trials import CUT, Asker, Score, score
 from nearfar.evaluation.vectors import embed
-from nearfar.evaluation.writing import batches, write_rows
 from nearfar.ranking import signals
 from nearfar.settings import load_settings
 from nearfar.startup import open_service
@@ -52,7 +54,7 @@ def measure(
                 continue
             if query.scene not in loaded:
                 loaded.add(query.scene)
-                for batch in batches(data.scenes[query.scene]):
+                for batch in sliced(data.scenes[query.scene], MAX_BATCH):
                     write_rows(service, query.scene, data, vectors, batch)
             types.append(query.type)
             ask = Asker(service, query.scene, query, vector, query.as_of)

@@ -25,7 +25,7 @@ from tests.support.servers import Postgres, Server
 
 # So that a few thousand rows have a graph, and are compacted and saved every ten seconds.
 SETTINGS = {"window": 500, "full_scan_threshold": 1000, "erase_within_seconds": 20, "sweep_seconds": 5}
-# A batch this size goes to the bulk workers.
+# A batch this size goes to the worker processes.
 BATCHES = {"groups": 40, "size": 70}
 SINGLES = {"groups": 100, "size": 1}
 SECONDS_BETWEEN_FAULTS = 20
@@ -102,7 +102,7 @@ def recovered(rings: Sequence[Ring], load: Sequence[Future[None]]) -> Callable[[
 
 
 def judge_memory(readings: Sequence[tuple[float, float, int]], result: Result) -> None:
-    """The first third is for warming up: caches fill and the bulk workers start."""
+    """The first third is for warming up: caches fill and the worker processes start."""
     third = len(readings) // 3
     own, together, files = (
         [statistics.median(column[start : start + third]) for start in (0, third, 2 * third)]

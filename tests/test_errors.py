@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from nearfar.api.requests import NewMemories
-from nearfar.domain.parsing import validate
+from nearfar.domain.faults import validate
 from nearfar.errors import ConfigurationError, InvalidInputError, NearfarError, UnavailableError
 
 

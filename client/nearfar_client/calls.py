@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from nearfar_client import models, options
-from nearfar_client.encoding import batches, distinct_groups, listed, segment, to_json, with_id
+from nearfar_client.encoding import batches, distinct_groups, listed, segment, to_json, upload, with_id
 from nearfar_client.errors import (
     InvalidInputError,
     NearfarError,
@@ -16,10 +16,9 @@ from nearfar_client.errors import (
     UnreachableError,
 )
 from nearfar_client.exchange import Call, Exchange
-from nearfar_client.uploads import upload
 
 # Multiples of the timeout, for calls that embed or move many rows.
-_BULK, _TRANSFER = 10, 60
+_MANY_ROWS, _TRANSFER = 10, 60
 _IDS_A_READ, _IDS_A_DELETE = 500, 10_000
 
 
@@ -74,7 +73,7 @@ class Calls:
     async def _store(self, rows: list[bytes], namespace: str, stored: list[str]) -> None:
         body = b'%b,"memories":[%b]}' % (to_json({"namespace": namespace})[:-1], b",".join(rows))
         try:
-            call = Call("POST", "/memories/batch", namespace, body, patience=_BULK)
+            call = Call("POST", "/memories/batch", namespace, body, patience=_MANY_ROWS)
             stored += (await self._exchange.ask(models.StoredIds, call)).ids
             return
         except NearfarError as error:
@@ -166,14 +165,16 @@ class Calls:
         """Erases all that match, with what they superseded. Gives how many went in all."""
         if unset := [name for name, value in selection.items() if value is None]:
             raise InvalidInputError(f"{unset[0]}: is None, which would widen the delete; leave it out")
-        call = self._post("/memories/delete", namespace, {**selection, "dry_run": dry_run}, patience=_BULK)
+        call = self._post(
+            "/memories/delete", namespace, {**selection, "dry_run": dry_run}, patience=_MANY_ROWS
+        )
         # A second run would also take what has been written since the first.
         call.repeatable = dry_run
         return (await self._exchange.ask(models.Deleted, call)).deleted
 
     async def reorder(self, *, namespace: str | None = None) -> int:
         """Renumbers positions by timestamp. Gives how many rows moved."""
-        call = self._post("/memories/reorder", namespace, {}, patience=_BULK)
+        call = self._post("/memories/reorder", namespace, {}, patience=_MANY_ROWS)
         return (await self._exchange.ask(models.Reordered, call)).moved
 
     async def namespaces(self, *, prefix: str = "", page_size: int = 100) -> AsyncIterator[models.Namespace]:
@@ -201,7 +202,7 @@ class Calls:
     async def delete_namespace(self, namespace: str) -> None:
         """Erases its memories, their history and its settings."""
         call = _on_namespace("DELETE", namespace)
-        call.patience = _BULK
+        call.patience = _MANY_ROWS
         await self._exchange.send(call)
 
     async def export_file(self, path: str | os.PathLike[str], *, namespace: str | None = None) -> None:

@@ -9,9 +9,8 @@ from typing import Any, BinaryIO, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
-from nearfar_client.address import connection_options, service_url
 from nearfar_client.calls import Calls
-from nearfar_client.exchange import Exchange
+from nearfar_client.exchange import Exchange, connection_options, service_url
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -1,7 +1,10 @@
-"""One call: the request, its retries, and its answer or exception."""
+"""Where the service is, and one call to it: the request, its retries, and its answer or exception."""
 
+import ipaddress
 import itertools
+import os
 import random
+import ssl
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,7 +14,6 @@ from typing import Any, BinaryIO, Protocol, TypeVar
 import httpx
 from pydantic import ValidationError
 
-from nearfar_client.address import authorization
 from nearfar_client.encoding import escaped, query_string
 from nearfar_client.errors import (
     BY_STATUS,
@@ -31,6 +33,7 @@ _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_BACKOFF_SECONDS = 8.0
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _TURNED_AWAY = (408, 429)
+DEFAULT_URL = "http://127.0.0.1:8000"
 
 
 class Wire(Protocol):
@@ -180,3 +183,47 @@ def _seconds_until(retry_after: str) -> float | None:
         return float(retry_after)
     moment = parsedate_tz(retry_after)
     return None if moment is None else max(0.0, mktime_tz(moment) - time.time())
+
+
+def service_url(given: str | None) -> httpx.URL:
+    text = given if given is not None else os.environ.get("NEARFAR_URL", "").strip() or DEFAULT_URL
+    try:
+        url = httpx.URL(text.strip())
+        usable = url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16
+    except (httpx.InvalidURL, UnicodeError):
+        usable = False
+    # The text is not repeated, since it may hold a password.
+    if not usable or url.query or url.fragment or url.userinfo:
+        raise InvalidInputError(
+            f"{'NEARFAR_URL' if given is None else 'url'}: should be the service's address, such as "
+            f"{DEFAULT_URL}, with http:// or https:// and no password or query"
+        )
+    return url
+
+
+def authorization(given: str | None) -> dict[str, str]:
+    key = (os.environ.get("NEARFAR_API_KEY", "") if given is None else given).strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InvalidInputError(
+            f"{'NEARFAR_API_KEY' if given is None else 'api_key'}: holds characters that no key has; "
+            "copy it again"
+        )
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def connection_options(url: httpx.URL, verify: ssl.SSLContext | None) -> dict[str, Any]:
+    """For httpx. A proxy's loopback is not ours, and plain HTTP need not load the certificate store."""
+    if verify is None and url.scheme == "http":
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if verify is None:
+        # Made here, so that SSL_CERT_FILE counts for loopback too.
+        verify = httpx.create_ssl_context()
+    return {"verify": verify, "trust_env": not _is_this_machine(url.host)}
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host}".rstrip(".").endswith(".localhost")
+    return address.is_loopback or address.is_unspecified

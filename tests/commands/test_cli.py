@@ -11,9 +11,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from wcwidth import wcswidth
 
 from nearfar.commands.main import main
-from nearfar.commands.terminal import width_of
 from nearfar_client import Client
 from tests.support.servers import Server, free_port
 
@@ -255,7 +255,7 @@ def test_a_terminal_gets_long_text_wrapped_to_its_width(nearfar, client, monkeyp
     monkeypatch.setenv("COLUMNS", str(columns))
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     lines = nearfar("recall", "word").out.splitlines()
-    assert columns - 5 < max(map(width_of, lines)) <= columns
+    assert columns - 5 < max(map(wcswidth, lines)) <= columns
     assert sum(line.endswith("...") for line in lines) == 2
 
 

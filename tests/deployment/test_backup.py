@@ -36,7 +36,7 @@ def test_a_backup_under_traffic_is_restored_under_a_running_server_and_elsewhere
     ledger = Ledger()
     with Server(**store_settings, admin_key_file=admin_key_file(tmp_path), **OWN_VECTORS) as server:
         with Traffic(ledger, server):
-            ledger.await_writes(3, Traffic.BULK)
+            ledger.await_writes(3, Traffic.LARGE)
             before_the_backup = ledger.acknowledged.copy()
             assert follow("Back up", store_settings) == 0
         assert set(ledger.outcomes) == {200}
@@ -56,7 +56,7 @@ def test_a_backup_under_traffic_is_restored_under_a_running_server_and_elsewhere
             assert restored[0]["id"] == first["id"]
             assert len(restored) <= first["position"] + 1 - 1000
             assert client.post("/recall", json={"query": "later", "vector": axis(1)}).json()["results"] == []
-            assert [ledger.write(client, size) for size in (3, Traffic.BULK)] == [200, 200]
+            assert [ledger.write(client, size) for size in (3, Traffic.LARGE)] == [200, 200]
             ledger.check(server)
 
     elsewhere = {"data_dir": tmp_path / "another folder"}

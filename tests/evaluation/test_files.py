@@ -104,7 +104,7 @@ def test_an_export_serves_as_the_memories(evaluate, start_embedded, tmp_path):
 @pytest.mark.parametrize(
     ("name", "line", "message"),
     [
-        ("memories", b'{"id": "c", "content": "x"', "line 3: is not JSON"),
+        ("memories", b'{"id": "c", "content": "x"', "line 3: is not valid JSON"),
         ("memories", b"[1]", "line 3: is not a JSON object"),
         ("memories", b"[" * 100_000, "line 3: is nested too deeply"),
         ("memories", b'{"id": "c", "content": "caf\xe9"}', "line 3: is not UTF-8"),

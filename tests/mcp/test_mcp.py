@@ -137,6 +137,18 @@ async def test_every_tool_works_in_a_namespace_that_the_model_never_sees(connect
         assert "remove it" in await tools.refusal("recall", query="pet", namespace="default")
 
 
+async def test_bound_no_refusal_speaks_of_a_namespace(tools):
+    stored = await tools("remember", content="Here.")
+    recall_id = (await tools("recall", query="Here"))["recall_id"]
+    for refusal in (
+        await tools.refusal("remember", content="There.", supersedes="absent"),
+        await tools.refusal("feedback", recall_id=recall_id, used=["absent"]),
+        await tools.refusal("feedback", recall_id="other", used=[stored["id"]]),
+    ):
+        assert "this store" in refusal
+        assert "namespace" not in refusal
+
+
 async def test_unbound_the_model_names_the_namespace(server, name, rest):
     async with over_http(server) as tools:
         for tool in (await tools.client.list_tools()).tools:

@@ -76,7 +76,7 @@ def test_recall_is_lexical_for_as_long_as_the_embedder_is_down(start, endpoint):
 
 
 def importing(running, padding=0):
-    """A large file is imported by a bulk worker."""
+    """A large file is imported by a worker process."""
     rows = (json.dumps({"content": word}) + " " * padding for word in ("first", "second", "third"))
     return running.http.post("/import", content="\n".join(rows))
 

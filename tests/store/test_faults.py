@@ -97,7 +97,7 @@ def test_kill_9_in_the_middle_of_a_batch_and_of_a_snapshot(store_settings, ledge
             eventually(lambda: len(list(folder.glob("*.arrays"))) == 2)
 
         with Traffic(ledger, server), connect(store_settings) as database:
-            ledger.await_writes(2, Traffic.BULK)
+            ledger.await_writes(2, Traffic.LARGE)
             processes = family(server)
             eventually(lambda: is_being_written(database))
             server.kill()
@@ -115,22 +115,22 @@ def test_kill_9_in_the_middle_of_a_batch_and_of_a_snapshot(store_settings, ledge
         assert len(list(folder.glob("*.arrays"))) == 1
 
 
-def test_a_killed_bulk_worker_is_replaced(ledger):
+def test_a_killed_worker_is_replaced(ledger):
     with Server(**OWN_VECTORS) as server:
         with Traffic(ledger, server):
-            ledger.await_writes(1, Traffic.BULK)
+            ledger.await_writes(1, Traffic.LARGE)
             next(child for child in family(server) if "spawn_main" in str(child.cmdline())).kill()
-            ledger.await_writes(2, Traffic.BULK)
+            ledger.await_writes(2, Traffic.LARGE)
         ledger.check(server)
 
 
 def test_sigterm_lets_the_requests_in_flight_finish(store_settings, ledger):
     with Server(**store_settings, **OWN_VECTORS) as server, ThreadPoolExecutor() as pool:
         with client_of(server) as client, connect(store_settings) as database:
-            ledger.write(client, Traffic.BULK)
+            ledger.write(client, Traffic.LARGE)
             on_postgres = "database_url" in store_settings
             database.execute("BEGIN; LOCK namespaces" if on_postgres else "BEGIN IMMEDIATE")
-            writes = [pool.submit(ledger.write, client, size) for size in (3, Traffic.BULK)]
+            writes = [pool.submit(ledger.write, client, size) for size in (3, Traffic.LARGE)]
             eventually(lambda: read_metrics(client.get("/metrics").text)("nearfar_requests_in_flight") == 2)
 
             # As systemd does, to every process of the service.
@@ -152,13 +152,13 @@ def test_postgres_restarts_and_crashes_under_traffic(durable_postgres, ledger, t
     with Server(database_url=url, admin_key_file=admin_key_file(tmp_path), **OWN_VECTORS) as server:
         with Traffic(ledger, server):
             for end in (durable_postgres.stop, durable_postgres.kill):
-                ledger.await_writes(1, Traffic.BULK)
+                ledger.await_writes(1, Traffic.LARGE)
                 end()
                 ledger.await_refusals(6)
                 assert answers(f"{server.url}/health/live")
                 assert not answers(f"{server.url}/health/ready")
                 durable_postgres.start()
-            ledger.await_writes(2, Traffic.BULK)
+            ledger.await_writes(2, Traffic.LARGE)
         assert set(ledger.outcomes) == {200, 503}
         ledger.check(server)
         assert durable_postgres.password not in server.log()
@@ -176,7 +176,7 @@ def test_the_connections_to_postgres_hang_under_traffic(durable_postgres, ledger
                     ledger.await_refusals(3)
                     assert answers(f"{server.url}/health/live")
                     proxy.mend()
-                    ledger.await_writes(1, Traffic.BULK)
+                    ledger.await_writes(1, Traffic.LARGE)
                     ledger.await_writes(1, 3)
             assert set(ledger.outcomes) == {200, 503}
             ledger.check(server)
@@ -187,12 +187,12 @@ def test_the_data_folder_fills_up(ledger):
         for _ in range(5):
             ledger.write(client, 200)
         limit_file_size(server, 64 * 1024)
-        assert [ledger.write(client, size) for size in (200, Traffic.BULK)] == [503, 503]
+        assert [ledger.write(client, size) for size in (200, Traffic.LARGE)] == [503, 503]
         eventually(lambda: index_events(client, "snapshot_failure"))
         ledger.check(server)
 
         limit_file_size(server, UNLIMITED)
-        assert [ledger.write(client, size) for size in (200, Traffic.BULK)] == [200, 200]
+        assert [ledger.write(client, size) for size in (200, Traffic.LARGE)] == [200, 200]
         server.kill()
         server.start()
         ledger.check(server)
@@ -226,7 +226,7 @@ def test_two_processes_share_one_data_folder(tmp_path, ledger):
     settings = {"data_dir": tmp_path / "data", **OWN_VECTORS}
     with Server(**settings) as one, Server(**settings) as other:
         with Traffic(ledger, one, other):
-            ledger.await_writes(6, Traffic.BULK)
+            ledger.await_writes(6, Traffic.LARGE)
         assert set(ledger.outcomes) == {200}
         ledger.check(one)
         ledger.check(other)

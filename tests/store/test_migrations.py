@@ -7,7 +7,7 @@ from nearfar.service.keys import has_live_key
 from nearfar.settings import Settings
 from nearfar.startup import open_store
 from nearfar.store import database
-from nearfar.store.schema import VERSION_TABLE
+from nearfar.store.database import VERSION_TABLE
 from tests.support.harness import OWN_VECTORS
 from tests.support.transfer import export, import_, oldest_first, said
 

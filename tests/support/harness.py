@@ -6,7 +6,7 @@ import numpy as np
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from nearfar.api.application import create_app
+from nearfar.api.server import create_app
 from nearfar.settings import Settings
 from nearfar.startup import open_service
 

@@ -118,12 +118,12 @@ class Ledger:
 
 
 class Traffic:
-    """For each server: single writes, batches large enough for the bulk workers, and recalls."""
+    """For each server: single writes, batches large enough for the worker processes, and recalls."""
 
-    BULK = 400
+    LARGE = 400
 
     def __init__(self, ledger, *servers):
-        acts = (lambda to: ledger.write(to, 3), lambda to: ledger.write(to, self.BULK), ledger.recall)
+        acts = (lambda to: ledger.write(to, 3), lambda to: ledger.write(to, self.LARGE), ledger.recall)
         self._jobs = list(itertools.product(servers, acts))
         self._servers, self._stopping = servers, threading.Event()
         self._pool = ThreadPoolExecutor(len(self._jobs))

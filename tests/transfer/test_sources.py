@@ -6,7 +6,7 @@ import json
 import pytest
 
 from nearfar.commands.import_ import _located
-from nearfar_client.uploads import upload
+from nearfar_client.encoding import upload
 from tests.support.harness import OWN_VECTORS
 from tests.support.transfer import counts, import_, oldest_first, said, zipped
 

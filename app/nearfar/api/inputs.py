@@ -1,18 +1,57 @@
-"""Reading a request's body, query and path. Nothing unknown is ignored."""
+"""What a route takes from its request: the service, access, a thread, and input, of which none is ignored."""
+
+from collections.abc import Callable
+from typing import TypeVar
 
 from fastapi import Request
 from pydantic import TypeAdapter, ValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from nearfar.domain.faults import explained, quoted
+from nearfar.domain.access import Access
+from nearfar.domain.faults import Model, explained, quoted, validate
 from nearfar.domain.fields import Name
-from nearfar.domain.parsing import Model, validate
 from nearfar.domain.value_count import ValueCount
 from nearfar.errors import InvalidInputError, TooLargeError
+from nearfar.limits.jobs import Job
+from nearfar.limits.scheduler import Scheduler, Work
+from nearfar.service.parts import Service
 
+T = TypeVar("T")
 # The most that a call other than a batch can need is 100,000 ids.
 MAX_VALUES = 2**17
 _NAME = TypeAdapter(Name)
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def scheduler_of(request: Request) -> Scheduler:
+    scheduler: Scheduler = request.app.state.scheduler
+    return scheduler
+
+
+def access_of(request: Request) -> Access:
+    access: Access = request.scope["access"]
+    return access
+
+
+async def in_thread(request: Request, kind: Work, work: Callable[[Service], T], namespace: str = "") -> T:
+    job = request.scope.get("job") or Job()
+    return await scheduler_of(request).run(job, kind, namespace, lambda: work(service_of(request)))
+
+
+async def reading(
+    request: Request, namespace: str, work: Callable[[Service], T], *, filtered: bool = False
+) -> T:
+    access_of(request).require(namespace)
+    return await in_thread(request, "filtered read" if filtered else "read", work, namespace)
+
+
+async def writing(request: Request, namespace: str, work: Callable[[Service], T], *, long: bool = False) -> T:
+    access_of(request).require(namespace, write=True)
+    return await in_thread(request, "long write" if long else "write", work, namespace)
 
 
 class _NameConvertor(PathConvertor):

@@ -6,10 +6,10 @@ import msgspec
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
 from nearfar.domain.access import Access
+from nearfar.domain.faults import parse
 from nearfar.domain.fields import DEFAULT_NAMESPACE, MAX_BATCH, MAX_LIMIT, Ids, Label, Limit, Name
 from nearfar.domain.memory import Draft, InNamespace, Input
 from nearfar.domain.namespace import NamespaceSettings
-from nearfar.domain.parsing import parse
 from nearfar.domain.selection import Filter, Selection, parse_filter_text
 from nearfar.domain.value_count import require_few_values
 from nearfar.errors import BadValueError

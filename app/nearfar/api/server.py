@@ -1,21 +1,29 @@
-"""Listening."""
+"""The HTTP application around a running service, and listening for it."""
 
 import gc
 import logging
 import signal
 import socket
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager
 from functools import partial
+from importlib.metadata import version
 
 import uvicorn
+from fastapi import FastAPI
+from starlette.routing import Route
 
-from nearfar.api.application import create_app
 from nearfar.api.connection import Connection
-from nearfar.api.middleware.guard import is_loopback
+from nearfar.api.middleware.admission import Admission
+from nearfar.api.middleware.guard import Guard, is_loopback
+from nearfar.api.middleware.observe import Observe
+from nearfar.api.openapi import add_schemas
+from nearfar.api.problems import handle_errors
+from nearfar.api.routes import health, inspector, keys, mcp, memories, namespaces, recall, transfer
 from nearfar.errors import ConfigurationError
 from nearfar.limits.machine import share_one_heap
+from nearfar.limits.scheduler import Scheduler
 from nearfar.limits.workers import STOP_SIGNAL
 from nearfar.logs import configure_logging
 from nearfar.service.keys import has_live_key
@@ -26,12 +34,46 @@ log = logging.getLogger("nearfar.http")
 
 _GRACE_SECONDS = 25
 _CONNECTIONS_A_REQUEST = 4
-# For the database, the snapshots and the bulk workers.
+# For the database, the snapshots and the worker processes.
 _FILES_KEPT_FREE = 128
 # macOS reports no ceiling on open files, but may refuse more than this.
 _OPEN_MAX = 10_240
 # How long a thread that wants the GIL waits for a busy one. A recall asks for it dozens of times.
 _SWITCH_SECONDS = 0.0005
+
+
+def create_app(service: Service) -> FastAPI:
+    scheduler = Scheduler(service.settings)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        scheduler.close()
+
+    app = FastAPI(
+        title="nearfar",
+        summary="Memory recall for AI agents: recent answers stay on top, old ones stay reachable.",
+        version=version("nearfar"),
+        lifespan=lifespan,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service, app.state.scheduler = service, scheduler
+    # Matched first, and past the dependency machinery, which it does not use. The router's copy documents it.
+    app.router.routes.insert(
+        0, Route("/recall", recall.recall_memories, methods=["POST"], include_in_schema=False)
+    )
+    for routes in (recall, memories, namespaces, transfer, keys, health, inspector, mcp):
+        app.include_router(routes.router)
+    handle_errors(app)
+    add_schemas(app)
+    # The last one added is the first to see a request.
+    app.add_middleware(Admission, service=service, scheduler=scheduler)
+    app.add_middleware(Guard, service=service)
+    app.add_middleware(Observe, metrics=service.metrics)
+    return app
 
 
 def serve(settings: Settings, open_service: Callable[[Settings], AbstractContextManager[Service]]) -> None:

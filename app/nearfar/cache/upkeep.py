@@ -129,7 +129,7 @@ class Upkeep:
 
     def _policy(self, index: NamespaceIndex) -> Policy:
         settings = self._settings
-        window = index.head.settings.window or settings.window
+        window = index.head.settings.overrides().get("window", settings.window)
         return Policy(window, settings.full_scan_threshold, settings.erase_within_seconds, self._pace)
 
     def _busy(self) -> set[str]:

@@ -1,15 +1,17 @@
-"""What the commands that call a running server share: its address, their common options, and stdin."""
+"""What the commands that call a running server share: its address, their options, times and stdin."""
 
 import argparse
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import tzinfo
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nearfar.commands import Commands
-from nearfar.errors import InvalidInputError, NearfarError
+from nearfar.domain import moments
+from nearfar.errors import BadValueError, InvalidInputError, NearfarError
 
 if TYPE_CHECKING:
     from nearfar_client import Client
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 SELECTION = ("filter", "since", "until", "conversation", "speaker", "kind")
 KINDS = ("memory", "episode")
 _MOST_STDIN = 64 * 2**20
+# Each with whether a bare date means the end of that day.
+_TIMES = {"since": False, "until": True, "as_of": False, "timestamp": False, "expires_at": True}
 
 
 def add_command(
@@ -121,3 +125,64 @@ def read_stdin() -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InvalidInputError("stdin", f"line {line} is not UTF-8 text", "save it as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _count_or_all(text: str) -> int | str:
+    if text != "all" and not text.isdecimal():
+        raise argparse.ArgumentTypeError("should be a whole number, or all")
+    return text if text == "all" else int(text)
+
+
+_RANKING_OPTIONS: dict[str, dict[str, Any]] = {
+    "w": {"type": float, "metavar": "0..1", "help": "what a far vote is worth"},
+    "window": {"type": int, "metavar": "N", "help": "how many of the newest memories are near"},
+    "reach": {"type": _count_or_all, "metavar": "N|all", "help": "positions searched"},
+    "far_limit": {"type": _count_or_all, "metavar": "N|all", "help": "most far rows that may vote"},
+    "fusion": {"choices": ("absolute", "rrf", "relative")},
+    "prior": {"choices": ("step", "depth", "age")},
+    "depth_exponent": {"type": float, "metavar": "X", "help": "how fast the depth prior falls"},
+    "half_life_days": {"type": float, "metavar": "X", "help": "of the age prior"},
+    "episode_penalty": {"action": argparse.BooleanOptionalAction, "help": "demote what an episode closed"},
+}
+RANKING = tuple(_RANKING_OPTIONS)
+
+
+def add_ranking(parser: argparse.ArgumentParser, title: str) -> None:
+    group = parser.add_argument_group(title)
+    for name, option in _RANKING_OPTIONS.items():
+        short = ["-w"] if name == "w" else []
+        group.add_argument(*short, f"--{name}".replace("_", "-"), **option)
+
+
+def users_zone(client: "Client", named: str | None = None) -> tzinfo:
+    """Typed times are the user's own, wherever the server is.
+
+    The zone is the one named, else the namespace's, else this machine's.
+    """
+    from nearfar_client import NotFoundError
+
+    if named is None:
+        with suppress(NotFoundError):
+            named = client.get_namespace().settings.get("timezone")
+    try:
+        return moments.machine_zone() if named is None else moments.zone_named(named)
+    except BadValueError as error:
+        raise error.about("timezone") from None
+
+
+def with_offsets(fields: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
+    placed = dict(fields)
+    for name in _TIMES.keys() & fields.keys():
+        # The server names what is wrong with a time.
+        with suppress(ValueError):
+            moment = moments.place(moments.parse_local(fields[name]), zone, last=_TIMES[name])
+            placed[name] = moments.to_text(moment, zone)
+    return placed
+
+
+def naming(zone: tzinfo) -> dict[str, Any]:
+    """A recall's fields that give the server this zone: its name, or else its present offset."""
+    try:
+        return {"timezone": moments.zone_named(str(zone)).key}
+    except ValueError:
+        return {"as_of": moments.to_text(moments.now(), zone)}

@@ -7,8 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nearfar.commands import Commands
-from nearfar.commands.parser import utf8_text
+from nearfar.commands import Commands, utf8_text
 from nearfar.commands.terminal import printable
 from nearfar.errors import InvalidInputError, NearfarError
 

@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from nearfar.commands import Commands
-from nearfar.commands.parser import utf8_text
+from nearfar.commands import Commands, utf8_text
 from nearfar.commands.signals import cleaning_up_when_terminated
 from nearfar.errors import InvalidInputError
 

@@ -3,8 +3,16 @@
 import argparse
 
 from nearfar.commands import Commands
-from nearfar.commands.calling import SELECTION, add_command, add_selection, connected, given, read_stdin
-from nearfar.commands.days import users_zone, with_offsets
+from nearfar.commands.calling import (
+    SELECTION,
+    add_command,
+    add_selection,
+    connected,
+    given,
+    read_stdin,
+    users_zone,
+    with_offsets,
+)
 from nearfar.errors import NotFoundError
 
 

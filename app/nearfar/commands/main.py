@@ -1,32 +1,36 @@
 """The `nearfar` command."""
 
+import argparse
 import errno
 import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
-from nearfar.commands import (
-    eval,
-    export,
-    forget,
-    import_,
-    keys,
-    mcp,
-    namespaces,
-    recall,
-    reembed,
-    remember,
-    serve,
-    tune,
-)
-from nearfar.commands.parser import Parser, ShowVersion
+from nearfar.commands import eval, export, forget, import_, keys, namespaces, recall, reembed, remember, serve
 from nearfar.commands.terminal import printable
 from nearfar.errors import NearfarError
 
-_COMMANDS = (serve, remember, recall, forget, namespaces, mcp, keys, export, import_, reembed, eval, tune)
+_COMMANDS = (serve, remember, recall, forget, namespaces, keys, export, import_, reembed, eval)
 # As a shell reports SIGINT and SIGPIPE.
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """One line, where argparse would bury it under the whole usage."""
+        self.exit(2, f"{self.prog}: {printable(message)}; see `{self.prog} --help`\n")
+
+
+class ShowVersion(argparse.Action):
+    """argparse's own needs the version up front, and looking it up would slow every command."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("nearfar"))
+        parser.exit()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,10 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     parser = Parser(prog="nearfar", description="Memory recall for AI agents.")
     parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(
-        title="commands",
-        metavar="COMMAND",
-    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     parser.set_defaults(run=lambda _: parser.print_help())
     for command in _COMMANDS:
         command.register(commands)

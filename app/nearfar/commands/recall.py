@@ -8,9 +8,19 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING
 
 from nearfar.commands import Commands
-from nearfar.commands.calling import SELECTION, add_command, add_selection, connected, given, text_of
-from nearfar.commands.days import naming, users_zone, with_offsets
-from nearfar.commands.ranking import RANKING, add_ranking
+from nearfar.commands.calling import (
+    RANKING,
+    SELECTION,
+    add_command,
+    add_ranking,
+    add_selection,
+    connected,
+    given,
+    naming,
+    text_of,
+    users_zone,
+    with_offsets,
+)
 from nearfar.commands.terminal import aligned, print_json, printable, settings_line, wrapped
 from nearfar.domain import moments
 

@@ -4,8 +4,16 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from nearfar.commands import Commands
-from nearfar.commands.calling import KINDS, add_command, connected, given, json_object, text_of
-from nearfar.commands.days import users_zone, with_offsets
+from nearfar.commands.calling import (
+    KINDS,
+    add_command,
+    connected,
+    given,
+    json_object,
+    text_of,
+    users_zone,
+    with_offsets,
+)
 from nearfar.commands.terminal import print_json, printable
 from nearfar.errors import InvalidInputError, NearfarError
 

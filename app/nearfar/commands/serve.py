@@ -1,8 +1,10 @@
-"""`nearfar serve`."""
+"""`nearfar serve` and `nearfar mcp`."""
 
 import argparse
+import signal
 
 from nearfar.commands import Commands
+from nearfar.commands.calling import given
 
 
 def register(commands: Commands) -> None:
@@ -13,14 +15,34 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--host", help="beats NEARFAR_HOST (127.0.0.1)")
     parser.add_argument("--port", type=int, help="beats NEARFAR_PORT (8000)")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=serve_http)
+
+    parser = commands.add_parser(
+        "mcp",
+        help="serve MCP over stdin and stdout",
+        description="Serve MCP to the program that starts this command. It opens the database that the "
+        "settings name, so no server need be running, and any number of these can share one memory.",
+    )
+    parser.add_argument(
+        "-n", "--namespace", metavar="NAME", help="use only this one, and hide it from the model"
+    )
+    parser.set_defaults(run=serve_mcp)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def serve_http(arguments: argparse.Namespace) -> None:
     from nearfar.api.server import serve
     from nearfar.settings import load_settings
     from nearfar.startup import open_service
 
-    given = {name: value for name in ("host", "port") if (value := getattr(arguments, name)) is not None}
-    settings = load_settings(**given)
-    serve(settings, open_service)
+    serve(load_settings(**given(arguments, ("host", "port"))), open_service)
+
+
+def serve_mcp(arguments: argparse.Namespace) -> None:
+    # The thread that reads stdin cannot be interrupted, and every acknowledged write is already durable.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    from nearfar.mcp.stdio import serve_stdio
+    from nearfar.settings import load_settings
+    from nearfar.startup import open_service
+
+    serve_stdio(load_settings(), open_service, arguments.namespace)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -19,40 +18,32 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def width_of(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(_cells, text))
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    # Its tables are slow to import.
+    import wcwidth
 
-
-def _cells(character: str) -> int:
-    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+    return wcwidth.width(text)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Each row as a line, with every column padded and followed by a gap."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     return [
-        "".join(cell + " " * (width - width_of(cell)) + _GAP for cell, width in zip(row, widths, strict=True))
+        "".join(cell + " " * (width - _width(cell)) + _GAP for cell, width in zip(row, widths, strict=True))
         for row in cells
     ]
 
 
 def wrapped(text: str, width: int, most_lines: int) -> list[str]:
-    """Broken at spaces where there are some. `textwrap` would count a wide character as one cell."""
-    lines: list[str] = []
-    while text and len(lines) < most_lines:
-        end = min(len(text), width)
-        while end > 1 and width_of(text[:end]) > width:
-            end -= 1
-        if end < len(text) and (space := text.rfind(" ", end // 2, end + 1)) > 0:
-            end = space
-        lines.append(text[:end])
-        text = text[end:].lstrip()
-    if text:
-        lines[-1] = lines[-1][:-3] + "..."
-    return lines
+    """`textwrap` would count a wide character as one cell."""
+    import wcwidth
+
+    # No line holds nearly this many characters to a cell, and a memory may be very long.
+    shown = text[: 8 * width * most_lines]
+    return wcwidth.wrap(shown, width, max_lines=most_lines, placeholder="...", break_on_hyphens=False)
 
 
 def settings_line(settings: Mapping[str, object]) -> str:

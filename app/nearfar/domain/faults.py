@@ -1,15 +1,18 @@
-"""Validation failures, put into sentences that name the field, the cause and the fix."""
+"""Parsing and validating, with each failure put as a field, a cause and a fix."""
 
 import difflib
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import get_args
+from typing import TypeVar, get_args
 
+import pydantic_core
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from nearfar.errors import BadValueError, InvalidInputError
+from nearfar.errors import BadValueError, InvalidInputError, MalformedError
 
 _MOST_REPORTED = 5
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def quoted(text: str, most: int = 80) -> str:
@@ -85,3 +88,25 @@ def _fields_at(shape: object, location: Sequence[int | str]) -> Iterator[str]:
         yield from shape.model_fields
     elif names[0] in shape.model_fields:
         yield from _fields_at(shape.model_fields[names[0]].annotation, names[1:])
+
+
+def parse(model: type[Model], body: bytes) -> Model:
+    try:
+        value = pydantic_core.from_json(body, cache_strings="keys")
+    except ValueError:
+        # The slower parser reads half a surrogate pair, so that validation can name the field that holds it.
+        try:
+            value = json.loads(body)
+        except (ValueError, RecursionError) as error:
+            cause = (
+                error if isinstance(error, json.JSONDecodeError) else "it is not UTF-8, or nested too deeply"
+            )
+            raise MalformedError("body", f"is not valid JSON ({cause})", "send one JSON object") from None
+    return validate(model, value, strict=True)
+
+
+def validate(model: type[Model], value: object, *, strict: bool) -> Model:
+    try:
+        return model.model_validate(value, strict=strict)
+    except ValidationError as error:
+        raise explained(error, model=model) from None

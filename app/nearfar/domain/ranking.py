@@ -1,6 +1,6 @@
 """The ranking settings: one definition for the environment, a namespace, a body and a header."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -9,6 +9,7 @@ from pydantic import (
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    create_model,
 )
 
 from nearfar.errors import BadValueError
@@ -60,20 +61,17 @@ class Ranking(BaseModel):
 RANKING_FIELDS = tuple(Ranking.model_fields)
 
 
-class RankingOverrides(BaseModel):
+_optional: dict[str, Any] = {name: (kind | None, None) for name, kind in Ranking.__annotations__.items()}
+if TYPE_CHECKING:
+    _EachOptional = BaseModel
+else:
+    _EachOptional = create_model("EachOptional", **_optional)
+
+
+class RankingOverrides(_EachOptional):
     """Some ranking settings; one that is absent or null is left to the level below."""
 
     model_config = ConfigDict(extra="forbid")
-
-    window: Window | None = None
-    reach: Reach | None = None
-    far_limit: FarLimit | None = None
-    w: Weight | None = None
-    fusion: Fusion | None = None
-    prior: Prior | None = None
-    depth_exponent: DepthExponent | None = None
-    half_life_days: HalfLife | None = None
-    episode_penalty: bool | None = None
 
     def overrides(self) -> dict[str, Any]:
         return {name: value for name in RANKING_FIELDS if (value := getattr(self, name)) is not None}

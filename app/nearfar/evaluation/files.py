@@ -1,12 +1,15 @@
 """Reading the user's files, and saying where one is wrong."""
 
-import json
+import io
 import lzma
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nearfar.errors import InvalidInputError
+from nearfar.errors import InvalidInputError, NearfarError
+from nearfar.transfer.options import at_line
+from nearfar.transfer.reading.json_records import json_records
+from nearfar.transfer.reading.text import Text
 
 
 def place(path: Path, line: int | None) -> str:
@@ -34,23 +37,14 @@ def read_text(path: Path) -> str:
     return text
 
 
-def parse_json(path: Path, text: str, first_line: int = 1, advice: str = "correct it") -> Any:
+def json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Those of JSON Lines or of an array, each with its line's number."""
+    text = Text(io.BytesIO(read_text(path).encode()), "utf-8")
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        cause = f"is not JSON ({error.msg}: column {error.colno})"
-        raise fault(path, first_line + error.lineno - 1, cause, advice) from None
-    except (RecursionError, ValueError):
-        raise fault(
-            path, first_line, "is nested too deeply or holds an endless number", "correct it"
-        ) from None
-
-
-def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line's number. Blank lines are skipped."""
-    advice = "write one JSON object on each line"
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip():
-            if not isinstance(record := parse_json(path, line, number, advice), dict):
-                raise fault(path, number, "is not a JSON object", advice)
-            yield number, record
+        for line, record in json_records(text):
+            if not isinstance(record, dict):
+                raise at_line(line, "is not a JSON object", "write one JSON object on each line")
+            yield line, record
+    except NearfarError as error:
+        error.places = [", ".join([str(path), *error.places])]
+        raise

@@ -15,7 +15,7 @@ from nearfar.domain.fields import Label, MomentWithOffset, Name, QueryText, Vect
 from nearfar.domain.memory import Draft, Input
 from nearfar.errors import BadValueError
 from nearfar.evaluation.dataset import Dataset, Query, Row
-from nearfar.evaluation.files import fault, json_lines, place
+from nearfar.evaluation.files import fault, json_objects, place
 from nearfar.transfer.exporting import MARK
 
 _LIFECYCLE = ("supersedes", "expires_at")
@@ -140,7 +140,7 @@ def _find(folder: Path, stem: str) -> Path:
 def _lines(
     path: Path, shape: type[Line], vectors: Path | None, with_vectors: bool
 ) -> Iterator[tuple[int, Line]]:
-    records = list(json_lines(path))
+    records = list(json_objects(path))
     if records and records[0][1].get(MARK) == "export":
         records = [(number, _from_export(record)) for number, record in records if _is_current(record)]
     if not records:

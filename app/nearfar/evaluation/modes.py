@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from more_itertools import sliced
+
 from nearfar.domain import moments
+from nearfar.domain.fields import MAX_BATCH
 from nearfar.domain.recall import Answer
 from nearfar.evaluation.arms import Arm, Setup, references
 from nearfar.evaluation.controls import (
@@ -15,11 +18,9 @@ from nearfar.evaluation.controls import (
 )
 from nearfar.evaluation.dataset import Dataset
 from nearfar.evaluation.plan import Pooling
-from nearfar.evaluation.rotation import NAMESPACE, Ring, Stop
-from nearfar.evaluation.timing import Clock
+from nearfar.evaluation.rotation import NAMESPACE, Clock, Ring, Stop, write_rows
 from nearfar.evaluation.trials import Asker, Trial, score, write_lists
 from nearfar.evaluation.vectors import Vectors
-from nearfar.evaluation.writing import batches, write_rows
 from nearfar.progress import progress
 from nearfar.service.namespaces import delete_namespace
 from nearfar.service.parts import Service
@@ -53,7 +54,7 @@ def run_pooled(experiment: Experiment, pooling: Pooling, stops: list[Stop]) -> N
     clock = Clock(pooling.timing, pooling.window, len(data.rows)) if pooling.timing else None
     ring = Ring(service, data, vectors, clock)
     with progress("Loading", "memories", len(data.rows)) as bar:
-        for step in batches(range(len(data.rows)), _ROWS_A_STEP):
+        for step in sliced(range(len(data.rows)), _ROWS_A_STEP):
             ring.write(step)
             bar.update(len(step))
 
@@ -86,7 +87,7 @@ def run_scenes(experiment: Experiment) -> None:
     with progress("Asking", "queries", len(data.queries)) as bar:
         for scene, numbers in asked_in.items():
             namespace = f"scene-{data.scenes[scene].start}"
-            for batch in batches(data.scenes[scene]):
+            for batch in sliced(data.scenes[scene], MAX_BATCH):
                 write_rows(service, namespace, data, vectors, batch)
             service.upkeep.settle()
             for number in numbers:

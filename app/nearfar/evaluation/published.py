@@ -13,7 +13,7 @@ from nearfar.domain.fields import Label, Name, QueryText
 from nearfar.domain.memory import Draft
 from nearfar.errors import BadValueError
 from nearfar.evaluation.dataset import Dataset, Query, Row
-from nearfar.evaluation.files import fault, parse_json, read_text
+from nearfar.evaluation.files import fault, json_objects
 
 _FOR_JSON_LINES = "for JSON Lines, name the folder that holds them, or give --namespace for a file of queries"
 # The fifth category is adversarial: its questions have no answer to find.
@@ -85,9 +85,9 @@ Scene = tuple[list[Row], list[Query], int]
 
 
 def read_published(path: Path) -> Dataset:
-    entries = parse_json(path, read_text(path), advice=_FOR_JSON_LINES)
-    first = entries[0] if isinstance(entries, list) and entries else None
-    if not isinstance(first, dict) or not first.keys() & {"haystack_sessions", "qa"}:
+    entries = [entry for _, entry in json_objects(path)]
+    first = entries[0] if entries else {}
+    if not first.keys() & {"haystack_sessions", "qa"}:
         raise fault(path, None, "is neither LongMemEval nor LoCoMo", _FOR_JSON_LINES)
     read = _history if "haystack_sessions" in first else _dialogue
     rows: dict[str, Row] = {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from more_itertools import sliced
 from xxhash import xxh3_128_hexdigest
 
 from nearfar.domain.embedded import Embedded, Vector
@@ -37,8 +38,7 @@ def embed(service: Service, data: Dataset, cache_folder: Path | None) -> Vectors
     missing = [digest for digest in texts if digest not in known]
     if missing:
         with progress("Embedding", "texts", len(missing)) as bar:
-            for start in range(0, len(missing), _TEXTS_AT_A_TIME):
-                some = missing[start : start + _TEXTS_AT_A_TIME]
+            for some in sliced(missing, _TEXTS_AT_A_TIME):
                 made = embedded_passages(service.embedder, service.model, [texts[digest] for digest in some])
                 known.update(zip(some, made, strict=True))
                 if cache:

@@ -17,8 +17,7 @@ from pydantic_core import core_schema
 
 from nearfar.domain import moments
 from nearfar.domain.access import Access
-from nearfar.domain.faults import quoted
-from nearfar.domain.parsing import validate
+from nearfar.domain.faults import quoted, validate
 from nearfar.errors import ForbiddenError, InvalidInputError, NearfarError
 from nearfar.limits.jobs import Job
 from nearfar.limits.scheduler import Scheduler

@@ -11,9 +11,9 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from mcp.server.stdio import stdio_server
 
 from nearfar.domain.access import FULL_ACCESS
+from nearfar.domain.faults import validate
 from nearfar.domain.memory import InNamespace
 from nearfar.domain.moments import machine_zone
-from nearfar.domain.parsing import validate
 from nearfar.errors import NearfarError, UnavailableError
 from nearfar.limits.jobs import Job, Quota
 from nearfar.limits.scheduler import Scheduler

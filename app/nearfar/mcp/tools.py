@@ -8,9 +8,9 @@ import orjson
 from pydantic import ConfigDict, Field
 
 from nearfar.domain import moments
+from nearfar.domain.faults import validate
 from nearfar.domain.fields import DEFAULT_NAMESPACE, EMPTY_OBJECT, MAX_LIMIT, Content, Limit, Name, QueryText
 from nearfar.domain.memory import Input, Memory
-from nearfar.domain.parsing import validate
 from nearfar.domain.recall import RecallRequest
 from nearfar.domain.selection import Selection
 from nearfar.errors import NotFoundError

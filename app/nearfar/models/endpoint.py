@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+from more_itertools import constrained_batches
 
 from nearfar.domain.embedded import Vector
 from nearfar.errors import EmbedderUnavailableError
@@ -62,16 +63,8 @@ class EndpointEmbedder(TextEmbedder):
         return np.concatenate([self._embed_batch(batch, prefix, due)[0] for batch in batches])
 
     def _batches(self, texts: Sequence[str]) -> Iterator[list[str]]:
-        batch: list[str] = []
-        size = 0
-        for text in texts:
-            length = len(text.encode())
-            if batch and (len(batch) >= self._batch_size or size + length > _MOST_BYTES_A_REQUEST):
-                yield batch
-                batch, size = [], 0
-            batch.append(text)
-            size += length
-        yield batch
+        limits = (_MOST_BYTES_A_REQUEST, self._batch_size)
+        return map(list, constrained_batches(texts, *limits, lambda text: len(text.encode()), strict=False))
 
     def _embed_batch(self, texts: list[str], prefix: str, due: float | None) -> tuple[Vector, bool]:
         """Endpoints do not publish their limits, so a refused batch is halved and a refused text is split.

@@ -15,7 +15,7 @@ from nearfar.index.rows import Rows
 from nearfar.limits.jobs import answer_room, reserve
 from nearfar.service.cursors import Cursor, Moved, stale_cursor
 from nearfar.service.parts import Service
-from nearfar.store.history import histories
+from nearfar.store.reader import histories
 from nearfar.store.revision import not_found, settle_expiry
 
 

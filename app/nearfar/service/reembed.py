@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from more_itertools import constrained_batches
+
 from nearfar.domain.embedded import Embedded, ModelIdentity, same_model
 from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
@@ -61,10 +63,10 @@ def reembed(
         return Outcome(old, None, discarded=_discard_staged(store))
 
     with patiently():
-        job = _Job(store, embedder, embedder.identify(), progress, replace_supplied)
-    survey = job.run()
+        move = _Move(store, embedder, embedder.identify(), progress, replace_supplied)
+    survey = move.run()
     store.erase_leftovers()
-    return Outcome(old, job.model, survey.rows, survey.supplied)
+    return Outcome(old, move.model, survey.rows, survey.supplied)
 
 
 def _discard_staged(store: Store) -> int:
@@ -79,7 +81,7 @@ def _discard_staged(store: Store) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class _Job:
+class _Move:
     store: Store
     embedder: Embedder
     model: ModelIdentity
@@ -136,17 +138,17 @@ class _Job:
             )
         return _Survey(rows, supplied, waiting)
 
-    def _steps(self, reader: Reader, survey: _Survey) -> Iterator[tuple[Head, list[Memory]]]:
+    def _steps(self, reader: Reader, survey: _Survey) -> Iterator[tuple[Head, Sequence[Memory]]]:
         done = survey.rows - survey.left()
         self.progress(done, survey.rows)
         for head, seqs in survey.waiting:
             for page in reader.pages_of(head, seqs):
-                for rows in _cut_into_steps(page):
+                for rows in constrained_batches(page, _STEP_CHARACTERS, _STEP_ROWS, _length, strict=False):
                     yield head, rows
                     done += len(rows)
                     self.progress(done, survey.rows)
 
-    def _stage(self, writer: Writer, head: Head, rows: list[Memory], embedded: list[Embedded]) -> None:
+    def _stage(self, writer: Writer, head: Head, rows: Sequence[Memory], embedded: list[Embedded]) -> None:
         """Leaves out what was deleted, rewritten or moved while it was being embedded."""
         stored, _ = writer.rows_and_token(head, [row.seq for row in rows])
         unchanged = [
@@ -156,7 +158,7 @@ class _Job:
         ]
         staging.stage(writer, head, self.model, unchanged)
 
-    def _embed(self, rows: list[Memory]) -> list[Embedded]:
+    def _embed(self, rows: Sequence[Memory]) -> list[Embedded]:
         try:
             return embedded_passages(self.embedder, self.model, [row.content for row in rows])
         except InvalidInputError:
@@ -167,14 +169,5 @@ class _Job:
             ) from None
 
 
-def _cut_into_steps(page: list[Memory]) -> Iterator[list[Memory]]:
-    step: list[Memory] = []
-    characters = 0
-    for row in page:
-        step.append(row)
-        characters += len(row.content)
-        if len(step) == _STEP_ROWS or characters >= _STEP_CHARACTERS:
-            yield step
-            step, characters = [], 0
-    if step:
-        yield step
+def _length(row: Memory) -> int:
+    return len(row.content)

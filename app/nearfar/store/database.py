@@ -1,9 +1,10 @@
-"""The way in: connections, transactions, and the database's failures as ours."""
+"""The way in: connections, migrations, transactions, and the database's failures as ours."""
 
 import logging
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -12,7 +13,6 @@ from nearfar.settings import Settings
 from nearfar.store.dialects import Dialect
 from nearfar.store.dialects.sqlite import SQLite
 from nearfar.store.reader import Reader
-from nearfar.store.schema import migrate
 from nearfar.store.statements import Statements
 from nearfar.store.writer import Writer
 
@@ -22,6 +22,13 @@ SQLITE_FILE = "nearfar.db"
 _MOST_SPARES = 2
 # InternalError covers a server that has become read-only after a fail-over.
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
+_PACKAGE = Path(__file__).parents[1]
+# A build puts them inside the package; in a clone they lie at the top.
+_FOLDER = (
+    _PACKAGE / "migrations" if (_PACKAGE / "migrations").exists() else _PACKAGE.parents[1] / "migrations"
+)
+# Not Alembic's usual name, so that the database can be shared with another program that uses Alembic.
+VERSION_TABLE = "nearfar_schema_version"
 
 
 class Store:
@@ -153,3 +160,25 @@ def _is_outage(error: sa.exc.SQLAlchemyError) -> bool:
 def _cause(error: sa.exc.SQLAlchemyError) -> str:
     """The first line only: a database's details can quote a row."""
     return str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+
+
+def migrate(connection: sa.Connection, location: str) -> None:
+    """Runs in the caller's transaction, so a migration is whole or absent."""
+    # A migration's file name starts with its revision. Alembic is slow to import and seldom has work.
+    known = sorted(path.name.partition("_")[0] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
+    current = None
+    if sa.inspect(connection).has_table(VERSION_TABLE):
+        current = connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
+    if current == known[-1]:
+        return
+    if current is not None and current not in known:
+        raise ConfigurationError(
+            None, f"{location} has schema {current}, newer than this nearfar's {known[-1]}", "upgrade nearfar"
+        )
+
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
+    config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -1,13 +1,15 @@
 """Reading, on one connection. Whether reads share a snapshot is up to whoever opened it."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
+from more_itertools import constrained_batches, sliced
 from numpy.typing import NDArray
 
+from nearfar.domain import moments
 from nearfar.domain.access import Grant
 from nearfar.domain.embedded import ModelIdentity
 from nearfar.domain.memory import OTHER_FIELDS_BYTES, Memory
@@ -47,7 +49,7 @@ class Reader:
 
     def tokens(self, names: Sequence[str]) -> dict[str, int]:
         query = sa.select(namespaces.c.name, namespaces.c.token)
-        pages = (names[start : start + PAGE_ROWS] for start in range(0, len(names), PAGE_ROWS))
+        pages = sliced(names, PAGE_ROWS)
         found = (self.connection.execute(query.where(namespaces.c.name.in_(page))) for page in pages)
         return {name: token for rows in found for name, token in rows}
 
@@ -80,11 +82,8 @@ class Reader:
         return {seq: np.frombuffer(spans, "<i4").reshape(-1, 2).tolist() for seq, spans in rows if spans}
 
     def links(self, head: Head, key: Literal["seq", "id", "superseded_by"], keys: Keys) -> list[Link]:
-        return [
-            Link(*row)
-            for start in range(0, len(keys), PAGE_ROWS)
-            for row in self._keyed(self._sql.links[key], head, keys[start : start + PAGE_ROWS])
-        ]
+        pages: Iterable[Any] = sliced(keys, PAGE_ROWS)
+        return [Link(*row) for page in pages for row in self._keyed(self._sql.links[key], head, page)]
 
     def pages(self, head: Head, after: int = 0) -> Iterator[list[Memory]]:
         """Every row past `after`, history included, with vectors, in sequence and in bounded pages."""
@@ -97,8 +96,8 @@ class Reader:
 
     def pages_of(self, head: Head, seqs: Sequence[int]) -> Iterator[list[Memory]]:
         """Those of these rows that still exist, with vectors, in bounded pages."""
-        for start in range(0, len(seqs), PAGE_ROWS):
-            sizes = self._keyed(self._sql.sizes_by_seq, head, seqs[start : start + PAGE_ROWS])
+        for some in sliced(seqs, PAGE_ROWS):
+            sizes = self._keyed(self._sql.sizes_by_seq, head, some)
             for page in _cut_to_size(sizes):
                 yield [to_memory(row) for row in self._keyed(self._sql.whole_by_seq, head, page)]
 
@@ -166,16 +165,8 @@ class Reader:
 
 
 def _cut_to_size(sizes: Sequence[Any]) -> Iterator[list[int]]:
-    page: list[int] = []
-    held = 0
-    for seq, size in sizes:
-        page.append(seq)
-        held += size
-        if held >= _PAGE_BYTES:
-            yield page
-            page, held = [], 0
-    if page:
-        yield page
+    for page in constrained_batches(sizes, _PAGE_BYTES, get_len=lambda row: row[1], strict=False):
+        yield [seq for seq, _ in page]
 
 
 def _starts(prefix: str) -> sa.ColumnElement[bool]:
@@ -187,3 +178,29 @@ def _starts(prefix: str) -> sa.ColumnElement[bool]:
     following = ord(stem[-1]) + 1
     # The surrogates are not characters.
     return sa.and_(name >= prefix, name < stem[:-1] + chr(0xE000 if following == 0xD800 else following))
+
+
+def histories(reader: Reader, head: Head, seqs: Sequence[int]) -> dict[int, list[int]]:
+    """For each of these rows, the `seq`s of those that it superseded, directly or not, latest first."""
+    successors, now = reader.links(head, "seq", seqs), moments.now()
+    older: dict[str | None, list[Link]] = {}
+    for row in sorted(with_history(reader, head, successors), reverse=True):
+        older.setdefault(row.superseded_by, []).append(row)
+    found = {}
+    for successor in successors:
+        chain = [successor]
+        for row in chain:
+            chain += (each for each in older.get(row.id, ()) if each != successor)
+        found[successor.seq] = [row.seq for row in chain[1:] if not row.expired(now)]
+    return found
+
+
+def with_history(reader: Reader, head: Head, rows: Sequence[Link]) -> list[Link]:
+    """These rows, and all that they superseded."""
+    found = {row.id: row for row in rows}
+    frontier = list(found)
+    while frontier:
+        older = {row.id: row for row in reader.links(head, "superseded_by", frontier) if row.id not in found}
+        found |= older
+        frontier = list(older)
+    return list(found.values())

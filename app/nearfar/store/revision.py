@@ -266,10 +266,8 @@ class Revision:
                     "supersedes", "a memory cannot supersede itself", "give it an id of its own"
                 )
             if target is None:
-                lacks, fix = (
-                    f"has no memory {quoted(target_id)}",
-                    "name one that exists, or leave the field out",
-                )
+                lacks = f"has no memory {quoted(target_id)}"
+                fix = "name one that exists, or leave the field out"
                 cause = f"namespace {quoted(self._head.name)} {lacks}"
                 raise InvalidInputError("supersedes", cause, fix, unnamed=(f"this store {lacks}", fix))
             for retired in (memory, target):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from more_itertools import sliced
 
 from nearfar.domain.embedded import ModelIdentity
 from nearfar.domain.memory import Memory
@@ -33,8 +34,7 @@ def all_ranges(head: Head, rows: int) -> Iterator[dict[str, int]]:
 
 def _runs(head: Head, seqs: Sequence[int]) -> Iterator[list[dict[str, int]]]:
     """Parameters of `IN_RANGE` for each run of consecutive numbers, in order, a statement's worth at once."""
-    for start in range(0, len(seqs), _ROWS_A_STATEMENT):
-        some = np.array(seqs[start : start + _ROWS_A_STATEMENT], np.int64)
+    for some in sliced(np.array(seqs, np.int64), _ROWS_A_STATEMENT):
         breaks = np.flatnonzero(np.diff(some) != 1)
         firsts, lasts = some[np.append(0, breaks + 1)].tolist(), some[np.append(breaks, -1)].tolist()
         yield [

@@ -1,4 +1,4 @@
-"""Writing a file's settings and memories. Each step can run in a bulk worker."""
+"""Writing a file's settings and memories. Each step can run in a worker process."""
 
 from dataclasses import dataclass, field
 from typing import Any

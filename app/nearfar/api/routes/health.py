@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from nearfar.api import responses
-from nearfar.api.context import in_thread, service_of
+from nearfar.api.inputs import in_thread, service_of
 from nearfar.api.openapi import documented
 from nearfar.api.views import json_response
 from nearfar.service.vectors import check_ready

@@ -5,14 +5,13 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from nearfar.api import responses
-from nearfar.api.context import access_of, in_thread
-from nearfar.api.inputs import path_name, query_of, read_body
+from nearfar.api.inputs import access_of, in_thread, path_name, query_of, read_body
 from nearfar.api.openapi import documented
 from nearfar.api.requests import NoParameters
 from nearfar.api.views import json_response
+from nearfar.domain.faults import parse
 from nearfar.domain.keys import Key, KeyRequest
 from nearfar.domain.moments import to_datetime
-from nearfar.domain.parsing import parse
 from nearfar.service import keys
 
 router = APIRouter(prefix="/keys", tags=["keys"])

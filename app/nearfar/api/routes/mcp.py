@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, FastAPI, Request, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nearfar.api.context import access_of, scheduler_of, service_of
-from nearfar.api.inputs import path_name, read_body
+from nearfar.api.inputs import access_of, path_name, read_body, scheduler_of, service_of
 from nearfar.service.parts import Service
 
 if TYPE_CHECKING:

@@ -5,8 +5,7 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from nearfar.api import responses
-from nearfar.api.context import access_of, in_thread, reading, writing
-from nearfar.api.inputs import path_name, query_of, read_body
+from nearfar.api.inputs import access_of, in_thread, path_name, query_of, read_body, reading, writing
 from nearfar.api.openapi import documented
 from nearfar.api.requests import (
     Deletion,
@@ -19,9 +18,9 @@ from nearfar.api.requests import (
     read_batch,
 )
 from nearfar.api.views import json_response, placed_view
+from nearfar.domain.faults import parse
 from nearfar.domain.fields import MAX_BATCH
 from nearfar.domain.memory import InNamespace, Patch
-from nearfar.domain.parsing import parse
 from nearfar.errors import ForbiddenError, InvalidInputError
 from nearfar.limits.workers import WORTH_A_WORKER
 from nearfar.service import browse, namespaces

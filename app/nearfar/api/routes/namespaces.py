@@ -3,12 +3,11 @@
 from fastapi import APIRouter, Request, Response
 
 from nearfar.api import responses
-from nearfar.api.context import access_of, in_thread, reading, writing
-from nearfar.api.inputs import path_name, query_of, read_body
+from nearfar.api.inputs import access_of, in_thread, path_name, query_of, read_body, reading, writing
 from nearfar.api.openapi import documented
 from nearfar.api.requests import NamespaceListing, NoParameters, SettingsChange
 from nearfar.api.views import json_response, summary_view
-from nearfar.domain.parsing import parse
+from nearfar.domain.faults import parse
 from nearfar.service import namespaces
 
 router = APIRouter(prefix="/namespaces", tags=["namespaces"])

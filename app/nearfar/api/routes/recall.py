@@ -6,13 +6,11 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from nearfar.api import responses
-from nearfar.api.context import access_of, in_thread, reading
-from nearfar.api.inputs import read_body
+from nearfar.api.inputs import access_of, in_thread, read_body, reading
 from nearfar.api.openapi import documented
 from nearfar.api.requests import Feedback
 from nearfar.api.views import answer_view, json_response
-from nearfar.domain.faults import did_you_mean, explained, quoted
-from nearfar.domain.parsing import parse
+from nearfar.domain.faults import did_you_mean, explained, parse, quoted
 from nearfar.domain.ranking import RANKING_FIELDS, RankingOverrides
 from nearfar.domain.recall import RecallRequest
 from nearfar.errors import InvalidInputError

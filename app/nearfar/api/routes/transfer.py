@@ -11,8 +11,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from nearfar.api.context import access_of, in_thread, scheduler_of, service_of
-from nearfar.api.inputs import query_of
+from nearfar.api.inputs import access_of, in_thread, query_of, scheduler_of, service_of
 from nearfar.api.openapi import documented
 from nearfar.api.views import json_response
 from nearfar.domain.fields import DEFAULT_NAMESPACE
@@ -102,10 +101,10 @@ async def import_memories(request: Request) -> Response:
     with _folder(request) as folder:
         limit, upload = service.settings.max_import_bytes, folder / "upload"
         is_large = await _receive(request, upload, limit) > WORTH_A_WORKER or is_zip(upload)
-        job = Import(service, options, access, large=is_large, most_unpacked=limit)
+        importing = Import(service, options, access, large=is_large, most_unpacked=limit)
         given = Given(upload, options.name or "", options.name or "")
         report = await in_thread(
-            request, "import", lambda _: job.run([given], folder), options.namespace or ""
+            request, "import", lambda _: importing.run([given], folder), options.namespace or ""
         )
     return json_response(report.model_dump() | ({"dry_run": True} if options.dry_run else {}))
 

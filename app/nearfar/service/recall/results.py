@@ -8,7 +8,7 @@ from nearfar.domain.memory import Placed
 from nearfar.domain.recall import RecallRequest, Result
 from nearfar.limits.jobs import reserve
 from nearfar.service.recall.search import Hit, Key, Spot
-from nearfar.store.history import histories
+from nearfar.store.reader import histories
 
 T = TypeVar("T")
 

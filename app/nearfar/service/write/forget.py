@@ -11,8 +11,7 @@ from nearfar.index.delta import Change, change_of
 from nearfar.index.filters import selected
 from nearfar.index.namespace import matching
 from nearfar.service.parts import Service
-from nearfar.store.history import with_history
-from nearfar.store.reader import Link, Reader
+from nearfar.store.reader import Link, Reader, with_history
 from nearfar.store.revision import Revision
 
 Choose = Callable[[Reader, Head], list[Link]]

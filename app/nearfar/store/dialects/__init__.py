@@ -1,5 +1,73 @@
-"""Everything that Postgres and SQLite do differently."""
+"""What the store asks of a database, which Postgres and SQLite each do in their own way."""
 
-from nearfar.store.dialects.base import Dialect, Keys, Rows
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
-__all__ = ["Dialect", "Keys", "Rows"]
+import sqlalchemy as sa
+
+_POOL_SIZE = 8
+_POOL_OVERFLOW = 24
+
+Keys = Sequence[int] | Sequence[str]
+Rows = Sequence[Sequence[Any]]
+
+
+class Dialect(Protocol):
+    engine: sa.Engine
+    # Where the database is, with no password.
+    location: str
+    begin_snapshot: str
+    begin_write: str
+
+    def write_turn(self) -> AbstractContextManager[object]:
+        """Held around a write transaction, and around `erase_leftovers`."""
+
+    def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
+        """Clears a cause that would not pass by itself."""
+
+    def prepare_schema_change(self, connection: sa.Connection) -> None:
+        """Makes this transaction the only one that migrates."""
+
+    def each_key(self, query: sa.Select[Any], column: sa.Column[Any]) -> sa.Subquery:
+        """`query` for the rows whose `column` is among the parameter `keys`, as one index probe a key."""
+
+    def fetch_keyed(
+        self, connection: sa.Connection, query: sa.Select[Any], namespace: int, keys: Keys
+    ) -> Rows:
+        """Runs a query that was built once around `each_key`."""
+
+    def byte_length(self, text: sa.Column[str]) -> sa.ColumnElement[int]: ...
+
+    def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
+        """Against other writers, until the transaction ends."""
+
+    def insert_if_absent(self, table: sa.Table) -> sa.Insert: ...
+
+    def insert_many(
+        self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]
+    ) -> None: ...
+
+    def erase_leftovers(self, connection: sa.Connection) -> None:
+        """Clears what deleted rows left behind, where the database does not do so itself."""
+
+
+def create_engine(driver: str, connect: Callable[[], Any], timeout: float, **options: Any) -> sa.Engine:
+    """In autocommit, so that a lone query is one round trip. Transactions are begun by hand."""
+    return sa.create_engine(
+        f"{driver}://",
+        creator=connect,
+        isolation_level="AUTOCOMMIT",
+        poolclass=sa.QueuePool,
+        pool_size=_POOL_SIZE,
+        max_overflow=_POOL_OVERFLOW,
+        pool_timeout=timeout,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        **options,
+    )
+
+
+def insert_each(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
+    names = table.columns.keys()
+    connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])

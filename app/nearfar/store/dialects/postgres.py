@@ -1,6 +1,7 @@
 """Postgres, the store that replicas share."""
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -9,14 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from nearfar.errors import ConfigurationError
-from nearfar.store.dialects.base import Keys, Rows, create_engine, insert_each
-from nearfar.store.dialects.postgres_connection import (
-    PLANNER_SETTINGS,
-    connect,
-    lift_time_limit,
-    parse_url,
-    raw_cursor,
-)
+from nearfar.store.dialects import Keys, Rows, create_engine, insert_each
 
 _MIGRATION_LOCK = 0x6E656172666172
 # Fewer rows than this are quicker through INSERT, which needs no extra round trip.
@@ -28,20 +22,23 @@ _END_ABANDONED_WRITES = sa.text(
     " AND backend_xid IS NOT NULL AND wait_event_type = 'Client'"
     " AND state_change < now() - make_interval(secs => :seconds)"
 )
+# Every query is written for an index; statistics on a young namespace would say otherwise.
+_PLANNER_SETTINGS = ("enable_seqscan = off", "enable_bitmapscan = off", "jit = off")
+_LONGEST_MIGRATION_SECONDS = 3600
 
 
 class Postgres:
     def __init__(self, url: str, timeout: float) -> None:
         self._timeout = timeout
-        parameters = parse_url(url, timeout)
+        parameters = _parse_url(url, timeout)
         self._compiled: dict[sa.Select[Any], str] = {}
         host, port, name = (parameters.get(key) for key in ("host", "port", "dbname"))
         self.location = f"Postgres at {host or 'the local socket'}:{port or 5432}/{name or ''}"
         self.engine = create_engine(
-            "postgresql+psycopg", partial(connect, parameters, timeout), timeout, use_native_hstore=False
+            "postgresql+psycopg", partial(_connect, parameters, timeout), timeout, use_native_hstore=False
         )
         # Settings are scoped to the transaction, which is all that PgBouncer keeps together.
-        planner = "".join(f"; SET LOCAL {setting}" for setting in PLANNER_SETTINGS)
+        planner = "".join(f"; SET LOCAL {setting}" for setting in _PLANNER_SETTINGS)
         self.begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + planner
         self._limit_lock_waits = f"SET LOCAL lock_timeout = {max(1, int(timeout * 800))}"
         self.begin_write = (
@@ -67,7 +64,7 @@ class Postgres:
                 f"the database's encoding is {encoding}, which cannot hold every script",
                 "create one with ENCODING 'UTF8'",
             )
-        lift_time_limit(connection)
+        _lift_time_limit(connection)
         # Another replica's migration may take as long as this one's would.
         connection.exec_driver_sql(
             f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
@@ -89,7 +86,7 @@ class Postgres:
         if (text := self._compiled.get(query)) is None:
             text = self._compiled[query] = str(query.compile(self.engine))
         array = "{" + ",".join(map(str, keys)) + "}" if keys and isinstance(keys[0], int) else list(keys)
-        with raw_cursor(connection) as cursor:
+        with _raw_cursor(connection) as cursor:
             rows = cursor.execute(text, {"namespace": namespace, "keys": array}).fetchall()
             # The cursor would keep libpq's copy of them until the connection's next use.
             cursor.pgresult.clear()  # type: ignore[union-attr]
@@ -110,7 +107,7 @@ class Postgres:
         types = [column.type.compile(self.engine.dialect).split()[0].lower() for column in table.columns]
         names = ", ".join(f'"{name}"' for name in table.columns.keys())  # noqa: SIM118
         statement = f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)"
-        with raw_cursor(connection) as cursor, cursor.copy(statement) as copy:
+        with _raw_cursor(connection) as cursor, cursor.copy(statement) as copy:
             copy.set_types(types)
             for row in rows:
                 copy.write_row(row)
@@ -118,3 +115,66 @@ class Postgres:
 
     def erase_leftovers(self, connection: sa.Connection) -> None:
         """Autovacuum does."""
+
+
+def _parse_url(url: str, timeout: float) -> dict[str, Any]:
+    scheme, separator, rest = url.partition("://")
+    if separator and scheme.lower().partition("+")[0] in ("postgres", "postgresql"):
+        url = "postgresql://" + rest
+    try:
+        given = psycopg.conninfo.conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        # libpq's message would repeat the password.
+        raise ConfigurationError(
+            None,
+            "NEARFAR_DATABASE_URL is not a Postgres URL",
+            "write postgresql://user:password@host:5432/name with only libpq's parameters and the password "
+            "percent-encoded, or unset it to use SQLite",
+        ) from None
+    defaults = {"connect_timeout": max(2, int(timeout)), "application_name": "nearfar"}
+    return defaults | given | {"client_encoding": "utf8"}
+
+
+class _BoundedConnection(psycopg.Connection[Any]):
+    """Gives up on a server that has gone silent, which no server-side time-out can do."""
+
+    patience = 10.0
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        try:
+            return super().wait(gen, interval, timeout or self.patience)
+        except psycopg.errors._WaitTimeout:
+            self.pgconn.finish()
+            raise psycopg.OperationalError(f"no answer within {self.patience:g} s") from None
+
+
+def _connect(parameters: dict[str, Any], timeout: float) -> psycopg.Connection[Any]:
+    connection = _BoundedConnection.connect(autocommit=True, prepare_threshold=None, **parameters)
+    connection.patience = timeout
+    # A pooler announces a made-up process id. Only without one may a session keep state.
+    if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+        settings = (*_PLANNER_SETTINGS, "plan_cache_mode = force_generic_plan")
+        connection.execute("; ".join(f"SET {setting}" for setting in settings))
+        connection.prepare_threshold = 2
+    return connection
+
+
+def _lift_time_limit(connection: sa.Connection) -> None:
+    """For a migration, which may index a large table. The connection does not return to the pool."""
+    connection.connection.driver_connection.patience = _LONGEST_MIGRATION_SECONDS  # type: ignore[union-attr]
+    connection.detach()
+
+
+@contextmanager
+def _raw_cursor(connection: sa.Connection) -> Iterator[psycopg.Cursor[Any]]:
+    """The driver's own, kept with its connection. Its failures are reported as SQLAlchemy's are."""
+    pooled = connection.connection
+    try:
+        if (cursor := pooled.info.get("cursor")) is None:
+            cursor = pooled.info["cursor"] = pooled.driver_connection.cursor()  # type: ignore[union-attr]
+        yield cursor
+    except psycopg.Error as error:
+        # SQLAlchemy's own failure on the same connection makes it discard the pool after a restart.
+        with suppress(sa.exc.SQLAlchemyError):
+            connection.exec_driver_sql("SELECT 1")
+        raise sa.exc.DBAPIError.instance(None, None, error, psycopg.Error) from None

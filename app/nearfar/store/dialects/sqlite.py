@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy.dialects import sqlite
 
 from nearfar.errors import ConfigurationError, StoreUnavailableError
-from nearfar.store.dialects.base import Keys, Rows, create_engine, insert_each
+from nearfar.store.dialects import Keys, Rows, create_engine, insert_each
 
 _BUSY = (None, "the database is busy with another write", "try again")
 
