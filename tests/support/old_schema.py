@@ -1,6 +1,6 @@
 """Takes a database back to an earlier schema, with its rows."""
 
-from nearfar.store.schema import VERSION_TABLE
+from nearfar.store.database import VERSION_TABLE
 
 
 def go_back_to_0003(writer):
