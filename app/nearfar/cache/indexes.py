@@ -67,6 +67,7 @@ class IndexCache:
             yield token
         finally:
             self._published.pop(token).set()
+            self._upkeep.note_write()
 
     def publish(self, change: Change) -> None:
         """Brings a committed change into the index. If that fails, the next read catches up instead."""

@@ -64,8 +64,9 @@ class Upkeep:
     def note_write(self) -> None:
         self._last_write = time.monotonic()
 
-    def written_within(self, seconds: float) -> bool:
-        return time.monotonic() - self._last_write < seconds
+    def written_since(self, moment: float) -> bool:
+        """By the monotonic clock. A write counts as it begins, and again as it ends."""
+        return self._last_write >= moment
 
     def run(self, stopping: threading.Event) -> None:
         busy, last_busy = False, None

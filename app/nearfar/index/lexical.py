@@ -26,7 +26,7 @@ _MOST_MISSPELT = 2
 # A word that more rows than this hold, and more than this share of them, is not what a typo stands for.
 _RARE_ROWS = 5
 _RARE_SHARE = 0.01
-_PAST_MARKS = np.uint64(max(LANGUAGE_MARKS.values()) + 1)
+_PAST_MARKS = max(LANGUAGE_MARKS.values()) + 1
 
 # How many of a query's units are compared, and in how many of the newest rows that hold each.
 _MOST_COMPARED = 64
@@ -180,8 +180,9 @@ class Lexical:
         """Those besides English in which the live rows' Latin letters were read."""
         marks = set()
         for block in self.blocks:
-            if block.terms[0] < _PAST_MARKS:
-                for at, mark in enumerate(block.terms[: block.terms.searchsorted(_PAST_MARKS)].tolist()):
+            if block.terms.item(0) < _PAST_MARKS:
+                past = block.terms.searchsorted(np.uint64(_PAST_MARKS))
+                for at, mark in enumerate(block.terms[:past].tolist()):
                     slots = block.slots[block.offsets[at] : block.offsets[at + 1]]
                     if mark not in marks and (rows.alive[slots[-1]] or rows.alive[slots].any()):
                         marks.add(mark)

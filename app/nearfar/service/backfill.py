@@ -25,33 +25,34 @@ from nearfar.store.writer import Writer
 
 log = logging.getLogger("nearfar.upkeep")
 
-_TICK_SECONDS = 0.5
+_TICK_SECONDS = 1.0
 _STEP_ROWS = 128
 _STEP_SECONDS = 1
 
 
 def keep_backfilling(service: Service, stopping: threading.Event) -> None:
-    period, due, pause = service.settings.sweep_seconds, 0.0, 0.0
+    period, due, looked, pause = service.settings.sweep_seconds, 0.0, 0.0, 0.0
     while not stopping.wait(pause):
         started, pause = time.monotonic(), _TICK_SECONDS
         if isinstance(service.embedder, RoutingEmbedder):
             service.embedder.fetch_if_wanted()
-        # Rows come to wait through a write, which may be under way in another process.
-        if started < due and not service.upkeep.written_within(period):
+        # Rows come to wait through a write. One that another server made is noticed once a period.
+        is_due = started >= due
+        if not is_due and not service.upkeep.written_since(looked):
             continue
-        due = started + period
+        due, looked = started + period if is_due else due, started
         try:
-            if _check_some(service):
+            if is_due and _check_some(service):
                 # Checking holds the GIL, so recalls get half the time.
                 due, pause = 0.0, min(time.monotonic() - started, _TICK_SECONDS)
             elif (filled := _fill_some(service)) is not None:
                 due, pause = 0.0, 0.0 if filled else _TICK_SECONDS
         except (NearfarError, OSError) as error:
             log.warning("vectors that are awaited will be tried again: %s", error)
-            stopping.wait(min(period, service.settings.database_timeout_seconds))
+            due, pause = 0.0, min(period, service.settings.database_timeout_seconds)
         except Exception:
             log.exception("making vectors that are awaited failed")
-            stopping.wait(period)
+            due, pause = 0.0, period
 
 
 def _check_some(service: Service) -> bool:

@@ -138,12 +138,18 @@ class _Analyser:
         if plain := PLAIN_WORD.fullmatch(token):
             if (word := plain[1].lower()) != token:
                 return self._of_token(word)
-            found = [_packed(_terms(Unit(word, is_word=True), self._languages))]
+            found = [_packed(self._of_plain(word))]
         else:
             found = [self._of_piece(piece, len(token)) for piece in pieces(regular(token))]
         if traits := traits_of_token(self._languages, token):
             found.append(_packed([_TRAITS | traits << 1 | _UNCOUNTED]))
         return b"".join(found)
+
+    def _of_plain(self, word: str) -> list[int]:
+        if self._languages[0] is ENGLISH:
+            # As `_terms` would, in a third of the time.
+            return [] if word in ENGLISH.stop_words else [term(ENGLISH.stem(word))]
+        return _terms(Unit(word, is_word=True), self._languages)
 
     def _of_piece(self, piece: regex.Match[str], of_length: int) -> bytes:
         if piece["run"]:

@@ -1,8 +1,10 @@
 """A language as its file in `languages/` describes it. Each part is made ready on first use."""
 
+import re
 import threading
 import tomllib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +15,7 @@ import Stemmer
 from nearfar.text.unicode import unmarked
 
 Read = TypeVar("Read")
+Pattern = re.Pattern[str] | regex.Pattern[str]
 
 _FOLDER = Path(__file__).with_name("languages")
 _UNSPACED_SCRIPTS = ("Kana", "Han", "Hangul")
@@ -26,7 +29,7 @@ class Language:
         self.data = data
         self.scripts: list[str] = data.get("script", "Latin").split()
         self.spaced = self.scripts[0] not in _UNSPACED_SCRIPTS
-        self._patterns: dict[str, regex.Pattern[str]] = {}
+        self._patterns: dict[str, Pattern] = {}
         self._stemming = threading.Lock()
 
     def __repr__(self) -> str:
@@ -62,12 +65,11 @@ class Language:
             if phrase
         }
 
-    def pattern(self, rule: str) -> regex.Pattern[str]:
+    def pattern(self, rule: str) -> Pattern:
         """A rule under `[wording]`, for folded text. One that the language lacks matches nothing."""
         if rule not in self._patterns:
             source = unmarked(self._source(rule).replace("<person>", f"(?:{self._source('person')})"))
-            whole_words = rf"(?<![\p{{L}}\p{{M}}])(?:{source})(?![\p{{L}}\p{{M}}])"
-            self._patterns[rule] = regex.compile(whole_words if self.spaced else source)
+            self._patterns[rule] = _whole_words(source) if self.spaced else regex.compile(source)
         return self._patterns[rule]
 
     def _source(self, rule: str) -> str:
@@ -84,6 +86,14 @@ class Language:
             dates = "" if self.spaced else r"\d[年月日時년월일]|"
             return dates + any_of(word for key in lists for word in self.numbered(key))
         return None
+
+
+def _whole_words(source: str) -> Pattern:
+    if source.isascii():
+        # It searches several times as fast, but knows no scripts and no look-behind of varying width.
+        with suppress(re.error):
+            return re.compile(rf"(?<![^\W\d_])(?:{source})(?![^\W\d_])")
+    return regex.compile(rf"(?<![\p{{L}}\p{{M}}])(?:{source})(?![\p{{L}}\p{{M}}])")
 
 
 def _inflected(spelt: str) -> list[str]:

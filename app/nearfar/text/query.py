@@ -175,7 +175,8 @@ def near_misses(word: str, language: Language, held: Languages) -> Terms:
     for stem in own:
         if len(stem) >= _SHORTEST_STEM:
             found += _added_or_changed(stem, alphabet)
-    return np.fromiter(map(xxh3_64_intdigest, found), np.uint64, len(found)) & np.uint64(TERM_BITS)
+    # In order, they are looked up faster.
+    return np.sort(np.fromiter(map(xxh3_64_intdigest, found), np.uint64, len(found)) & np.uint64(TERM_BITS))
 
 
 def _dropped_or_swapped(word: str) -> Iterator[str]:
