@@ -14,6 +14,7 @@ from nearfar.errors import ConfigurationError
 from nearfar.models import multilingual
 from nearfar.models.factory import create_embedder
 from nearfar.models.model_files import DEFAULT_MODEL, locate
+from nearfar.service import backfill
 from nearfar.service.reembed import reembed
 from nearfar.settings import Settings
 from tests.support.harness import ids, vectors
@@ -97,7 +98,8 @@ def test_facts_are_found_in_and_across_languages_and_unrelated_ones_score_low(em
 def test_a_recall_crosses_languages_and_reads_mixed_text(embedder, start):
     running = start()
     mixed = {"id": "mixed", "content": "PostgreSQLのbackupは毎晩S3に保存しています"}
-    running.load([memories("ja")[0], *memories("ja")[2:], memories("en")[1], mixed])
+    rivals = [row for language in ("ja", "zh", "ko", "ru") for row in memories(language)[2:]]
+    running.load([memories("ja")[0], memories("en")[1], mixed, *rivals])
     assert ids(running.recall(ASKS_JOB))[0] == "ja0"
     assert ids(running.recall("私は何のアレルギーがありますか？"))[0] == "en1"
     assert ids(running.recall("where is the database saved each night?"))[0] == "mixed"
@@ -186,6 +188,20 @@ def test_english_and_a_named_model_never_ask_for_the_second(offline, start_embed
         running.stop()
 
 
+def test_the_store_is_asked_for_awaited_rows_only_after_a_write(start_embedded, monkeypatch):
+    asked = []
+    monkeypatch.setattr(backfill, "_TICK_SECONDS", 0.01)
+    monkeypatch.setattr(backfill, "_fill_some", asked.append)
+    running = start_embedded(background=True)
+    until(lambda: asked)
+    running.remember("I prefer tea.")
+    until(lambda: len(asked) > 1)
+    time.sleep(0.1)
+    asked.clear()
+    time.sleep(0.2)
+    assert not asked
+
+
 def test_offline_a_memory_is_found_by_its_words_and_its_vector_follows(offline, start, caplog):
     running, replica = start(background=True), start()
     running.load([*memories("ja"), memories("en")[1]])
@@ -225,8 +241,7 @@ def test_rows_that_wait_stay_out_of_the_graph_and_enter_it_later(offline, start_
     running = start_embedded(window=1, full_scan_threshold=0)
     running.load([{"content": f"{JOB}{at}"} for at in range(40)] + memories("en")[1:])
     running.settle()
-    [index] = running.service.cache._loaded.all()
-    assert sum(map(len, index.segments)) == 14
+    assert sum(map(len, running.service.cache._loaded.peek("default").segments)) == 14
     offline()
     running.restart(background=True)
     until(lambda: pending(running) == 0)

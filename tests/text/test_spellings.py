@@ -140,6 +140,13 @@ def test_a_word_counts_for_more_alone_than_in_a_compound(ask):
     assert matched(ask("Termin", "Das ist der Termin", "Das ist der Zahnarzttermin")) == ["0", "1"]
 
 
+def test_a_long_name_does_not_drown_the_rest_of_a_query_without_spaces(ask):
+    about = [f"プロジェクトオリオン第{number}回" for number in range(12)]
+    others = [f"会議第{number}回" for number in range(100)]
+    answer = ask("プロジェクトオリオン 予算", "予算は三億円", *about, *others)
+    assert ids(answer)[0] == "0"
+
+
 def test_capitals_on_every_word_of_a_query_do_not_lower_its_scores(ask):
     plain, titled = (
         ask(query, "The rent is due") for query in ("when is the rent due", "When Is The Rent Due")
