@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearfar.domain.moments import HOUR, SECOND
+from nearfar.domain.moments import EARLIEST, HOUR, SECOND
+from nearfar.text.analysis import analyse
 from nearfar.text.detection import languages_of
 from nearfar.text.language import CODES, language
 from nearfar.text.time_rules import time_rules
-from nearfar.text.timecues import MAX_CUES, find_cues
+from nearfar.text.timecues import MAX_CUES, days_pointed_to, find_cues, names_only_a_time
+from nearfar.text.traits import Trait
 
 
 def moment(when):
@@ -51,7 +53,7 @@ def days(query, now=WEDNESDAY, zone=UTC):
         ("in March 2023", "2023-03-01..2023-03-31"),
         ("in May", "2024-05-01..2024-05-31"),
         ("last May", "2023-05-01..2023-05-31"),
-        ("in October", "2023-10-01..2023-10-31"),
+        ("what broke down and was fixed in October", "2023-10-01..2023-10-31"),
         ("March last year", "2023-03-01..2023-03-31"),
         ("since February", "2024-02-01..2024-05-15"),
         ("on May 3", "2024-05-03..2024-05-03"),
@@ -94,6 +96,21 @@ def days(query, now=WEDNESDAY, zone=UTC):
         ("mitä tein viime viikolla", "2024-05-06..2024-05-12"),
         ("ماذا فعلت قبل ٣ أيام", "2024-05-12..2024-05-12"),
         ("मैंने पिछले महीने क्या किया", "2024-04-01..2024-04-30"),
+        ("backups on 14.03.2024", "2024-03-14..2024-03-14"),
+        ("backups on 03.04.2024", "2024-04-03..2024-04-03"),
+        ("3/14/2024", "2024-03-14..2024-03-14"),
+        ("14/03/2024", "2024-03-14..2024-03-14"),
+        ("2024.03.14", "2024-03-14..2024-03-14"),
+        ("what failed on 3/14?", "2024-03-14..2024-03-14"),
+        ("¿qué pasó el 03/04/2024?", "2024-04-03..2024-04-03"),
+        ("2024/3/14の作業", "2024-03-14..2024-03-14"),
+        ("between March and May 2023", "2023-03-01..2023-05-31"),
+        ("between 2019 and 2021", "2019-01-01..2021-12-31"),
+        ("what did I do from May 10 to May 20", "2024-05-10..2024-05-20"),
+        ("between 1 and 7 May", "2024-05-01..2024-05-07"),
+        ("May 1-7", "2024-05-01..2024-05-07"),
+        ("4月20日から5月5日までに何をした", "2024-04-20..2024-05-05"),
+        ("what did I do this weekend", "2024-05-11..2024-05-12"),
         ("qu'ai-je fait aujourd’hui", "2024-05-15..2024-05-15"),
     ],
 )
@@ -122,12 +139,14 @@ def test_a_named_time_becomes_its_days(query, expected):
         "my last name",
         "Was ist hier los?",
         "how many days ago was it",
-        "what is due next week",
-        "来週は京都で会議があります",
-        "来週の金曜日に決めたい",
-        "in March 2031",
         "on 30 February 2023",
         "2023-13-45",
+        "13/13/2023",
+        "upgrade to 1.2.2024.5",
+        "add 1/2 cup of flour",
+        "the office on the 3rd floor",
+        "which book did I read in three days",
+        "guten Morgen, wie geht es dir",
         "",
     ],
 )
@@ -161,7 +180,8 @@ def test_several_cues_come_in_order_up_to_a_limit():
 
 
 PIECES = (
-    "last|past|the|since|in|on|week|years|99|0|31|ago|may|december|2024|winter|monday|先週|年前|月|日|²|٣"
+    "last|next|before|after|to|the|since|in|on|week|years|99|0|31|ago|may|"
+    "december|2024|winter|monday|先週|年前|月|日|²|٣"
 )
 
 
@@ -173,7 +193,116 @@ PIECES = (
 )
 def test_no_query_raises_at_either_end_of_the_calendar(pieces, day, hours):
     now = moment(datetime(day.year, day.month, day.day, tzinfo=UTC))
-    for query in (" ".join(pieces), "".join(pieces), "yesterday, last winter, this year, in December"):
+    for query in (" ".join(pieces), "".join(pieces), "yesterday, last winter, after tomorrow, in December"):
+        days_pointed_to(query, now)
         for cue in find_cues(query, languages_of(query), now=now, zone=timezone(timedelta(hours=hours))):
-            assert cue.start <= now
+            assert cue.ahead or cue.start <= now
             assert cue.start < cue.end
+
+
+def cues_of(query):
+    return find_cues(query, languages_of(query), now=WEDNESDAY, zone=UTC)
+
+
+def midnight(day):
+    return moment(datetime.fromisoformat(day).replace(tzinfo=UTC))
+
+
+@pytest.mark.parametrize(
+    ("query", "end"),
+    [
+        ("where did I live before March 2023?", "2023-03-01"),
+        ("until March 2023", "2023-04-01"),
+        ("prior to 14.03.2023", "2023-03-14"),
+        ("before 2020", "2020-01-01"),
+        ("2023年3月より前の住所", "2023-03-01"),
+        ("wo habe ich vor dem 14.03.2023 gewohnt", "2023-03-14"),
+        ("где я жил до марта 2023", "2023-03-01"),
+    ],
+)
+def test_before_a_time_has_no_start(query, end):
+    (cue,) = cues_of(query)
+    assert (cue.start, cue.end, cue.open_end, cue.ahead) == (EARLIEST, midnight(end), "before", False)
+
+
+@pytest.mark.parametrize("query", ["after March", "3月より後", "qu'est-ce que j'ai lu après mars 2024"])
+def test_after_a_time_runs_until_now(query):
+    assert days(query) == ["2024-04-01..2024-05-15"]
+    assert cues_of(query)[0].open_end == "after"
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("what is on tomorrow", "2024-05-16..2024-05-16"),
+        ("what is due next week", "2024-05-20..2024-05-26"),
+        ("what do I have this Friday", "2024-05-17..2024-05-17"),
+        ("who is coming on Monday", "2024-05-20..2024-05-20"),
+        ("next Monday", "2024-05-20..2024-05-20"),
+        ("in three days", "2024-05-18..2024-05-18"),
+        ("the next two weeks", "2024-05-16..2024-05-29"),
+        ("what is planned on 3 July", "2024-07-03..2024-07-03"),
+        ("what is due before Friday", "2024-05-15..2024-05-16"),
+        ("in March 2031", "2031-03-01..2031-03-31"),
+        ("来週の金曜日に決めたい", "2024-05-24..2024-05-24"),
+        ("3日後の予定", "2024-05-18..2024-05-18"),
+        ("明後日", "2024-05-17..2024-05-17"),
+        ("was steht nächste Woche an", "2024-05-20..2024-05-26"),
+    ],
+)
+def test_a_time_to_come_lies_ahead(query, expected):
+    assert days(query) == [expected]
+    assert cues_of(query)[0].ahead
+
+
+def test_what_can_be_read_in_two_ways_gives_both():
+    assert days("the outage on 3/4/2024") == ["2024-04-03..2024-04-03", "2024-03-04..2024-03-04"]
+    assert days("dentist on 3 July") == ["2023-07-03..2023-07-03", "2024-07-03..2024-07-03"]
+    assert days("next Friday") == ["2024-05-24..2024-05-24", "2024-05-17..2024-05-17"]
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_every_language_has_days_to_come_and_open_ends(code):
+    assert {("day", -1), ("week", -1)} <= set(time_rules(language(code)).periods.values())
+    assert language(code).data["time"].keys() >= {"before", "after"}
+
+
+@pytest.mark.parametrize(
+    ("text", "day"),
+    [
+        ("Dentist on 3 July", "2024-07-03"),
+        ("The review is next Tuesday", "2024-05-21"),
+        ("Dentist on Monday", "2024-05-20"),
+        ("Saw the dentist on Monday", "2024-05-13"),
+        ("Moved the review to Friday", "2024-05-17"),
+        ("We agreed today that the launch is on May 30", "2024-05-30"),
+        ("Yesterday we worked on search", "2024-05-14"),
+        ("Rent is due on the 28th.", "2024-05-28"),
+        ("Flight on 2024-06-02", "2024-06-02"),
+        ("Parcel arrives in three days", "2024-05-18"),
+        ("来週の火曜日に歯医者", "2024-05-21"),
+        ("6月3日に健康診断", "2024-06-03"),
+    ],
+)
+def test_a_memory_points_to_the_day_that_it_names(text, day):
+    assert analyse([text]).traits[0] & Trait.TIME_WORD
+    assert days_pointed_to(text, WEDNESDAY) == (midnight(day), midnight(day) + 24 * HOUR)
+
+
+def test_a_habit_points_to_no_day():
+    assert days_pointed_to("Yoga every Tuesday at 7", WEDNESDAY) is None
+
+
+def test_a_query_may_be_little_but_a_time():
+    only = [
+        "what did we work on yesterday?",
+        "What's on tomorrow?",
+        "what happened between May 1 and May 7",
+        "昨日は何をした？",
+        "来週の予定は？",
+        "Was habe ich gestern gemacht?",
+    ]
+    others = ["what did I eat yesterday?", "what did we work on?", "昨日のランチは？", "昨日は何を食べた？"]
+    assert [
+        query for query in only + others if names_only_a_time(query, cues_of(query), languages_of(query))
+    ] == only

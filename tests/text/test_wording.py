@@ -70,7 +70,7 @@ def test_japanese_has_every_rule_that_english_has():
         "before_a_word",
         "time_word",
     }
-    assert english["time"].keys() - japanese["time"].keys() == {"period"}
+    assert english["time"].keys() - japanese["time"].keys() == {"period", "figures"}
     assert wording("いつ京都に行きましたか").asks_when
     assert wording("どこで財布を買った？").asks_what_happened
     assert [wording(query).tense for query in ("以前の住所は？", "今の住所は？")] == ["past", "present"]

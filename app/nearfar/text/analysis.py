@@ -25,7 +25,7 @@ from nearfar.text.traits import traits_of_text, traits_of_token
 from nearfar.text.unicode import regular, unmarked
 
 # Raise the number whenever the same text would give other terms or traits: snapshots are then rebuilt.
-ANALYSIS_VERSION = f"6/{Stemmer.version()}/{regex.__version__}/{unicodedata.unidata_version}"
+ANALYSIS_VERSION = f"7/{Stemmer.version()}/{regex.__version__}/{unicodedata.unidata_version}"
 
 Terms = NDArray[np.uint64]
 

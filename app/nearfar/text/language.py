@@ -79,10 +79,21 @@ class Language:
     def _implied(self, rule: str) -> str | None:
         if rule == "first_person":
             return self.data["wording"].get("myself")  # type: ignore[no-any-return]
+        if rule == "past_tense":
+            return self.data["wording"].get("happened")  # type: ignore[no-any-return]
+        if rule == "future":
+            return any_of((*self.numbered("next"), *self.numbered("after_next")))
         if rule == "number" and self.spaced:
             return any_of(word for word, place in self.numbered("counts").items() if place)
         if rule == "time_word":
-            lists = (*PERIOD_UNITS, "months", "weekdays", *(("units",) if self.spaced else ()))
+            lists = (
+                *PERIOD_UNITS,
+                "next",
+                "after_next",
+                "months",
+                "weekdays",
+                *(("units",) if self.spaced else ()),
+            )
             dates = "" if self.spaced else r"\d[年月日時년월일]|"
             return dates + any_of(word for key in lists for word in self.numbered(key))
         return None

@@ -6,9 +6,23 @@ from functools import cache, cached_property
 import regex
 
 from nearfar.text.language import PERIOD_UNITS, Language, any_of
-from nearfar.text.unicode import unmarked
+from nearfar.text.unicode import UNSPACED, unmarked
 
-FORMS = ("period", "ago", "trailing", "weekday", "season", "date", "whole_year")
+FORMS = (
+    "period",
+    "ago",
+    "hence",
+    "trailing",
+    "leading",
+    "weekday",
+    "any_weekday",
+    "season",
+    "date",
+    "figures",
+    "whole_year",
+)
+# What may stand around a mention.
+_SURROUNDINGS = ("before", "until", "after", "since", "deadline", "between")
 # For a language that writes the day before the month. `<within>` comes before a month or a year alone.
 _USUAL_FORMS = {
     "period": "<period>",
@@ -20,10 +34,16 @@ _USUAL_FORMS = {
     "whole_year": r"<within><year>(?![-/.,]\d)",
 }
 _UNITS = ("day", "week", "month", "year")
+_COMING = (*_UNITS, "weekend")
 _SLOT = regex.compile(r"(?<!\?P)<([a-z_]+)>")
 _WORD = regex.compile(r"[\p{L}\p{M}]+|\d+")
 _YEARS = [str(year) for year in range(1900, 2100)]
+_DAYS = [spelt for day in range(1, 32) for spelt in (str(day), f"{day:02}")]
+# A script without spaces may touch a date in figures.
+_IN_A_WORD = rf"[^\W{UNSPACED}]"
 _NO_NUMERAL_BEFORE = r"(?<![\d.,一二三四五六七八九十百千万億])"
+
+Span = tuple[int, int]
 
 
 class Rule:
@@ -45,6 +65,8 @@ class TimeRules:
         self.periods = {
             phrase: (unit, back) for unit in PERIOD_UNITS for phrase, back in self._numbered(unit).items()
         }
+        for key, back in (("next", -1), ("after_next", -2)):
+            self.periods |= {phrase: (_COMING[place], back) for phrase, place in self._numbered(key).items()}
         self.units = {word: _UNITS[place] for word, place in self._numbered("units").items()}
         self.counts = {word: place + 1 for word, place in self._numbered("counts").items()}
         self.few = self._numbered("few")
@@ -54,17 +76,40 @@ class TimeRules:
         self.seasons = {word: 3 * place + 3 for word, place in self._numbered("seasons").items()}
 
         table = _USUAL_FORMS | language.data["time"]
-        before, _, after = table.get("since", "(?!)").partition("<cue>")
-        self._since = regex.compile(rf"(?<=\b{before})" if before else ""), regex.compile(after)
         self.rules = [
-            self._rule(form, template)
-            for form in FORMS
-            for template in ([table[form]] if isinstance(table.get(form), str) else table.get(form, ()))
+            self._rule(form, template) for form in FORMS for template in _listed(table.get(form, ()))
         ]
 
-    def runs_to_now(self, cue: regex.Match[str]) -> bool:
-        before, after = self._since
-        return bool(before.match(cue.string, cue.start()) and after.match(cue.string, cue.end()))
+    def around(self, key: str, cue: regex.Match[str]) -> Span | None:
+        """Where the mention stands with the words that the file puts around it under `key`, if it does."""
+        for before, after in self._surroundings[key]:
+            if span := _enclosed(before, cue, cue, after):
+                return span
+        return None
+
+    def between(self, first: regex.Match[str], last: regex.Match[str]) -> Span | None:
+        for before, middle, after in self._surroundings["between"]:
+            if middle.fullmatch(first.string, first.end(), last.start()) and (
+                span := _enclosed(before, first, last, after)
+            ):
+                return span
+        return None
+
+    @cached_property
+    def _surroundings(self) -> dict[str, list[list[regex.Pattern[str]]]]:
+        """What comes before a mention is matched backwards from it."""
+        edge = r"\b" if self._language.spaced else ""
+
+        def compiled(before: str, *rest: str) -> list[regex.Pattern[str]]:
+            ending = rest[-1] and rest[-1] + edge
+            return list(map(regex.compile, ("(?r)" + (before and edge + before), *rest[:-1], ending)))
+
+        return {
+            key: [
+                compiled(*each.split("<cue>")) for each in _listed(self._language.data["time"].get(key, ()))
+            ]
+            for key in _SURROUNDINGS
+        }
 
     def _numbered(self, key: str) -> dict[str, int]:
         """With and without accents."""
@@ -82,17 +127,26 @@ class TimeRules:
             "season": self.seasons,
             "month": self.months,
             "year": _YEARS,
+            "day": _DAYS,
         }
-        phrases = next(words for slot, words in vocabularies.items() if f"<{slot}>" in template)
+        phrases = next(words for slot, words in vocabularies.items() if slot in _SLOT.findall(template))
         needs = frozenset(words_in(phrase)[-1] for phrase in phrases)
         # A form that runs a suffix into its word is tried on every text.
-        return Rule(form, rf"\b{source}\b", None if "<unit>(?:" in template else needs)
+        return Rule(
+            form, f"(?<!{_IN_A_WORD}){source}(?!{_IN_A_WORD})", None if "<unit>(?:" in template else needs
+        )
 
     @cached_property
     def _slots(self) -> dict[str, str]:
         def periods_of(wanted: str) -> str:
             return any_of(phrase for phrase, (unit, _) in self.periods.items() if unit == wanted)
 
+        table = self._language.data["time"]
+        bounds = [each for key in ("before", "after") for each in _listed(table.get(key, ()))]
+        leading = [
+            f"(?:{table.get('within', '(?!)')}) ",
+            *filter(None, (each.split("<cue>")[0] for each in bounds)),
+        ]
         alone = r"(?<!\d[.,])" if self._language.spaced else _NO_NUMERAL_BEFORE
         return {
             "period": f"(?P<period>{any_of(self.periods)})",
@@ -105,9 +159,22 @@ class TimeRules:
             "month": f"(?P<month>{any_of(self.months)})",
             "month_number": r"(?<!\d)(?P<month>\d\d?)",
             "day": r"(?P<day>\d\d?)",
+            "last_day": r"(?P<last_day>\d\d?)",
             "year": rf"{alone}(?P<year>(?:19|20)\d\d)",
-            "within": rf"(?<=\b(?:{self._language.data['time'].get('within', '(?!)')}) )",
+            "within": rf"(?<=\b(?:{'|'.join(leading)}))",
         }
+
+
+def _listed(templates: str | Iterable[str]) -> Iterable[str]:
+    return [templates] if isinstance(templates, str) else templates
+
+
+def _enclosed(
+    before: regex.Pattern[str], first: regex.Match[str], last: regex.Match[str], after: regex.Pattern[str]
+) -> Span | None:
+    opening = before.match(first.string, 0, first.start())
+    closing = opening and after.match(last.string, last.end())
+    return (opening.start(), closing.end()) if opening and closing else None
 
 
 def words_in(text: str) -> list[str]:

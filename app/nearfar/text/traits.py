@@ -32,7 +32,8 @@ def _named(*traits: Trait) -> dict[str, int]:
 # The rules in the language files that one word meets, and those that take a phrase.
 _OF_WORDS = _named(Trait.FIRST_PERSON, Trait.NUMBER, Trait.TIME_WORD, Trait.CHANGE)
 _OF_PHRASES = _named(Trait.TENTATIVE, Trait.ADDITION, Trait.ONE_OFF, Trait.SOMEONE_ELSE, Trait.FUTURE) | {
-    "change_phrase": int(Trait.CHANGE)
+    "change_phrase": int(Trait.CHANGE),
+    "time_phrase": int(Trait.TIME_WORD),
 }
 RULES = (*_OF_WORDS, *_OF_PHRASES, "question", "request", "opener", "tells")
 
@@ -40,15 +41,21 @@ RULES = (*_OF_WORDS, *_OF_PHRASES, "question", "request", "opener", "tells")
 _LONGEST_BARE_QUESTION = 200
 # A longer text has something to tell, and a phrase further in says little about the whole.
 _CHARACTERS_READ = 400
-_NUMBER, _QUESTION, _ONLY_ASKS = int(Trait.NUMBER), int(Trait.QUESTION), int(Trait.ONLY_ASKS)
+_QUESTION, _ONLY_ASKS = int(Trait.QUESTION), int(Trait.ONLY_ASKS)
 _DIGIT = re.compile(r"\d")
+_DATE_IN_FIGURES = re.compile(
+    r"(?<!\d)(?:\d\d?/\d\d?|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-.]\d\d?[-.]\d{4})(?!\d)"
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?؟।])\s+|(?<=。)|(?<=[!?])(?=[^\x00-\x7f」])|\n")
 _LETTER = re.compile(r"\w")
 
 
 def traits_of_token(languages: Languages, token: str) -> int:
     folded = fold(token)
-    return (_NUMBER if _DIGIT.search(folded) else 0) | _met(_OF_WORDS, folded, languages)
+    bits = _met(_OF_WORDS, folded, languages)
+    if _DIGIT.search(folded):
+        bits |= Trait.NUMBER | (Trait.TIME_WORD if _DATE_IN_FIGURES.search(folded) else 0)
+    return int(bits)
 
 
 def traits_of_text(languages: Languages, text: str) -> int:

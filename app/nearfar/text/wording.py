@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import regex
+
 from nearfar.text.detection import Languages
-from nearfar.text.unicode import fold
+from nearfar.text.unicode import fold, lower, regular
 
 _CHARACTERS_READ = 1000
+# Not hiragana, nor what is left of a word after its apostrophe.
+_SUBJECT_WORD = regex.compile(r"(?<!['\p{Latin}])[^\W\p{Hiragana}]+|(?<=')\w{3,}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,21 @@ def framing(query: str, languages: Languages) -> list[str]:
     """The phrases that frame a question; its answer has no reason to repeat them."""
     text = fold(query[:_CHARACTERS_READ])
     return [phrase for language in languages for phrase in language.pattern("framing").findall(text)]
+
+
+def has_a_subject(text: str, languages: Languages) -> bool:
+    """Whether it holds more than grammar and the words for anything that is done or said."""
+    text = lower(regular(text))
+    for language in languages:
+        if not language.spaced:
+            # Grammar is written in hiragana, which folding would not leave apart from katakana.
+            text = regex.sub(language.data["grammar"], " ", language.pattern("anything").sub(" ", text))
+    words = (fold(word) for word in _SUBJECT_WORD.findall(text) if not _is_stop_word(word, languages))
+    return not all(says("anything", word, languages) or _is_stop_word(word, languages) for word in words)
+
+
+def _is_stop_word(word: str, languages: Languages) -> bool:
+    return any(word in language.stop_words for language in languages)
 
 
 def says(rule: str, folded: str, languages: Languages) -> bool:
