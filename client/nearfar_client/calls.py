@@ -42,10 +42,13 @@ class Calls:
         *,
         id: str | None = None,
         namespace: str | None = None,
+        similar: bool = False,
         **attributes: Unpack[options.Attributes],
     ) -> models.Memory:
-        """Stores one memory. An id that exists is replaced."""
-        memory = with_id({"content": content, "id": id, **attributes})
+        """Stores one memory. An id that exists is replaced. `similar` adds those that it may replace."""
+        memory = with_id({"content": content, "id": id, **attributes}) | (
+            {"similar": True} if similar else {}
+        )
         return await self._exchange.ask(models.Memory, self._post("/memories", namespace, memory))
 
     async def remember_many(

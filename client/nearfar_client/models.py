@@ -26,6 +26,7 @@ class Memory(Answer):
     expires_at: datetime | None
     position: int | None
     history: list["Memory"] | None = None
+    similar: list["Memory"] | None = None
 
 
 class Neighbors(Answer):

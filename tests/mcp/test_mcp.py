@@ -159,6 +159,15 @@ async def test_unbound_the_model_names_the_namespace(server, name, rest):
         assert await tools.contents() == []
 
 
+async def test_remember_shows_what_the_new_memory_may_replace(tools):
+    old = await tools("remember", content="I live in Lyon.")
+    assert "similar" not in old
+    [alike] = (await tools("remember", content="I moved to Porto."))["similar"]
+    assert (alike["id"], alike["content"]) == (old["id"], "I live in Lyon.")
+    await tools("remember", content="I moved to Porto.", supersedes=alike["id"])
+    assert await tools.contents() == ["I moved to Porto."]
+
+
 async def test_the_same_text_twice_is_one_memory_and_keeps_its_pin(tools):
     first = await tools("remember", content="I am vegan.", pinned=True, metadata={"topic": "food"})
     again = await tools("remember", content="I am vegan.\n", pinned=None)

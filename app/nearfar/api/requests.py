@@ -22,7 +22,7 @@ Cursor = Annotated[str, Field(max_length=4096, description="The last page's `nex
 
 
 class NewMemory(Draft, InNamespace):
-    pass
+    similar: bool = Field(False, description="Add the few live memories that it may repeat or replace.")
 
 
 class NewMemories(InNamespace):

@@ -33,6 +33,10 @@ class StoredMemory(_Shape):
     history: list["StoredMemory"] | None = Field(None, description="When asked for: what it superseded.")
 
 
+class WrittenMemory(StoredMemory):
+    similar: list[StoredMemory] | None = Field(None, description="With `similar`: most alike first.")
+
+
 class Neighbors(_Shape):
     before: list[StoredMemory]
     after: list[StoredMemory]

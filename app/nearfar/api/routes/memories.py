@@ -26,6 +26,7 @@ from nearfar.limits.workers import WORTH_A_WORKER
 from nearfar.service import browse, namespaces
 from nearfar.service.parts import Service
 from nearfar.service.write import forget, remember
+from nearfar.service.write.similar import similar_to
 from nearfar.store.revision import not_found
 
 router = APIRouter(prefix="/memories", tags=["memories"])
@@ -38,20 +39,22 @@ _EXAMPLE = {"id": "m41", "content": "I finished my degree in biology.", "metadat
     **documented(
         body=NewMemory,
         example={"namespace": "agent-7", **_EXAMPLE},
-        answer=responses.StoredMemory,
+        answer=responses.WrittenMemory,
         statuses=(201, 200),
     ),
 )
 async def store_memory(request: Request) -> Response:
     """201 when the id is new, else 200. New content makes it the newest; a retry changes nothing."""
     new = parse(NewMemory, body := await read_body(request))
-    placed, created = await writing(
-        request,
-        new.namespace,
-        lambda service: remember.remember(service, new.namespace, new),
-        long=len(body) > WORTH_A_WORKER,
-    )
-    return json_response(placed_view(new.namespace, placed), 201 if created else 200)
+
+    def store(service: Service) -> Response:
+        placed, created = remember.remember(service, new.namespace, new)
+        view = placed_view(new.namespace, placed)
+        if new.similar and (alike := similar_to(service, new.namespace, placed.memory)) is not None:
+            view["similar"] = [placed_view(new.namespace, each) for each in alike]
+        return json_response(view, 201 if created else 200)
+
+    return await writing(request, new.namespace, store, long=len(body) > WORTH_A_WORKER)
 
 
 @router.post(
