@@ -46,9 +46,8 @@ class Calls:
         **attributes: Unpack[options.Attributes],
     ) -> models.Memory:
         """Stores one memory. An id that exists is replaced. `similar` adds those that it may replace."""
-        memory = with_id({"content": content, "id": id, **attributes}) | (
-            {"similar": True} if similar else {}
-        )
+        asked = {"similar": True} if similar else {}
+        memory = with_id({"content": content, "id": id, **attributes, **asked})
         return await self._exchange.ask(models.Memory, self._post("/memories", namespace, memory))
 
     async def remember_many(
