@@ -36,7 +36,7 @@ def test_an_import_names_its_database_and_gives_each_fault_a_line(nearfar, tmp_p
     write("chat.jsonl", [{"content": "a", "timestamp": "soon"}, {"content": "b", "timestamp": "later"}])
     said = nearfar("import", "chat.jsonl", "-n", "me", expect=1).err.splitlines()
     assert str(tmp_path / "data") in said[0]
-    assert [line[:15] for line in said[-2:]] == ["nearfar: line 1", "nearfar: line 2"]
+    assert [line[:27] for line in said[-2:]] == [f"nearfar: chat.jsonl: line {n}" for n in (1, 2)]
 
 
 def test_an_import_that_embeds_reports_from_the_start_and_in_steps(nearfar, monkeypatch):
