@@ -32,11 +32,7 @@ def entries(files):
 
 def memories(files):
     checker = Checker(ImportOptions(), ModelIdentity("any", 2), True, Notes())
-    checked = (
-        checker.check(entry.line, entry.raw, checker.inherited(entry.line, entry.shared), None)
-        for entry in entries(files)
-    )
-    return [each.record.model_copy(update={"id": each.id}) for each in checked if each]
+    return [each.draft for each in map(checker.check, entries(files)) if each]
 
 
 def turns(files):

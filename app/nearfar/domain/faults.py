@@ -12,12 +12,17 @@ from pydantic_core import ErrorDetails
 from nearfar.errors import BadValueError, InvalidInputError, MalformedError
 
 _MOST_REPORTED = 5
+NAMES_SHOWN = 5
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def quoted(text: str, most: int = 80) -> str:
     """A caller's string, short and safe to encode in a message."""
     return repr(text if len(text) <= most else text[:most] + "…")
+
+
+def some_of(names: list[str], most: int = NAMES_SHOWN) -> str:
+    return ", ".join(map(quoted, names[:most])) + ", …" * (len(names) > most)
 
 
 def did_you_mean(name: str, known: Iterable[str], otherwise: str = "remove it") -> str:

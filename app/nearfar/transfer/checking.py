@@ -3,14 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from nearfar.domain import moments
 from nearfar.domain.access import Access
-from nearfar.domain.faults import quoted
+from nearfar.domain.faults import quoted, some_of
 from nearfar.domain.fields import DEFAULT_NAMESPACE
 from nearfar.domain.namespace import NamespaceSettings
 from nearfar.errors import InvalidInputError, TooLargeError
@@ -20,11 +19,12 @@ from nearfar.service.write.committer import Committer
 from nearfar.transfer.exporting import Progress
 from nearfar.transfer.formats.markdown import looks_like_markdown, sections
 from nearfar.transfer.found import Found
-from nearfar.transfer.options import BadFilesError, ImportOptions, NoMemoryError, Notes, NotTextError, at_line
+from nearfar.transfer.options import Imported, ImportOptions, NoMemoryError, Notes, NotTextError, at_line
 from nearfar.transfer.planning import Part, plan_part
-from nearfar.transfer.reading.entries import Declared, Entries, Entry
+from nearfar.transfer.reading.entries import Entries, Entry
+from nearfar.transfer.reading.frame import Declared
 from nearfar.transfer.reading.json_records import first_character
-from nearfar.transfer.reading.records import Checked, Checker
+from nearfar.transfer.reading.records import Checker
 from nearfar.transfer.reading.text import Text
 from nearfar.transfer.reading.times import read_time
 from nearfar.transfer.sources import MARKDOWN, RECORDS, Given, Source, open_sources
@@ -32,20 +32,15 @@ from nearfar.transfer.staged import Stage, Staged
 
 _MOST_FAULTS = 10
 _REPORT_EVERY = 500
-_FILES_SHOWN = 5
 # As the Python client sends a number.
 _PADDED_SECONDS = re.compile(r"[-0-9][0-9]{9}\.[0-9]{6}")
 
 
-@dataclass(slots=True)
-class Plan:
-    parts: list[Part]
-    skipped: int
-    # Records that repeat an earlier one, id and all.
-    repeated: int
-    notes: list[str]
-    # Some of the memories have no vector yet.
-    embeds: bool
+class BadFilesError(InvalidInputError):
+    """The first faults of an import, a line for each. Its own fields are those of the first."""
+
+    def lines(self) -> list[str]:
+        return list(map(str, self.others))
 
 
 def check_files(
@@ -56,12 +51,13 @@ def check_files(
     access: Access,
     progress: Progress,
     committer: Committer,
-) -> Plan:
-    with open_sources(given, most_unpacked) as sources, staged.open("w+b") as out:
+) -> tuple[list[Part], Imported]:
+    """The report so far counts as unchanged the records that repeat an earlier one, id and all."""
+    with open_sources(given, most_unpacked) as (sources, left_out), staged.open("w+b") as out:
         survey = _Survey(committer, options, access, out)
-        total, done = sum(source.size for source in sources.files), 0
+        total, done = sum(source.size for source in sources), 0
         empty = []
-        for source in sources.files:
+        for source in sources:
             if source.is_attachment() or not survey.read(source, partial(_report, progress, done, total)):
                 empty.append(source.label)
             done += source.size
@@ -72,19 +68,20 @@ def check_files(
             refusal = survey.faults[0].recast(BadFilesError)
             refusal.others = survey.faults
             raise refusal
-        left_out = empty + sources.left_out
-        some = ", ".join(map(quoted, left_out[:_FILES_SHOWN])) + ", …" * (len(left_out) > _FILES_SHOWN)
-        if len(empty) == len(sources.files):
+        left_out = empty + left_out
+        if len(empty) == len(sources):
             raise InvalidInputError(
                 None,
-                f"no file holds memories ({some or 'there are none'})",
+                f"no file holds memories ({some_of(left_out) or 'there are none'})",
                 "an import reads Markdown, and JSON or CSV with a `content` field. Save a workbook or a "
                 "document as one of those",
             )
-        plan = survey.plan()
+        parts, report = survey.plan()
     if left_out:
-        plan.notes.append(f"files that hold no memories were left out: {len(left_out):,} ({some})")
-    return plan
+        report.notes.append(
+            f"files that hold no memories were left out: {len(left_out):,} ({some_of(left_out)})"
+        )
+    return parts, report
 
 
 def _report(progress: Progress, before: int, total: int, within_file: int) -> None:
@@ -98,8 +95,6 @@ class _Survey:
         self._notes, self._now = Notes(), moments.now()
         self._entries = Entries(self._notes, self._open_other, options=options, scratch=Path(out.name).parent)
         self._settings: dict[str, NamespaceSettings] = {}
-        self._shared: dict[str, Any] = {}
-        self._inherited: dict[str, Any] = {}
         can_embed = not isinstance(committer.embedder, AbsentEmbedder)
         self._checker = Checker(options, committer.model, can_embed, self._notes)
         self._undated = self._now
@@ -117,7 +112,6 @@ class _Survey:
         self._files: dict[str, list[Found]] = defaultdict(list)
         self._named: str | None = None
         self._skipped = 0
-        self._embeds = False
         self.faults: list[InvalidInputError] = []
 
     def read(self, source: Source, report: Callable[[int], None]) -> bool:
@@ -131,9 +125,9 @@ class _Survey:
         try:
             with source.text(self._options.encoding) as text:
                 for count, entry in enumerate(self._entries_of(text)):
-                    if isinstance(entry, Declared):
-                        self._found_in(entry.line, entry.name)
-                        self._settings[entry.name] = entry.settings
+                    if isinstance(entry.raw, Declared):
+                        self._found_in(entry.line, entry.raw.name)
+                        self._settings[entry.raw.name] = entry.raw.settings
                     else:
                         self._check(entry)
                     if count % _REPORT_EVERY == 0:
@@ -150,7 +144,7 @@ class _Survey:
             _, self._skipped, self._notes.remarks = before
         return self._has_memories
 
-    def _entries_of(self, text: Text) -> Iterator[Entry | Declared]:
+    def _entries_of(self, text: Text) -> Iterator[Entry]:
         source = self._source
         if not first_character(text):
             raise NoMemoryError(None, "the file is empty", "check the command that wrote it")
@@ -171,10 +165,7 @@ class _Survey:
 
     def _check(self, entry: Entry) -> None:
         try:
-            if entry.shared is not self._shared:
-                self._inherited = self._checker.inherited(entry.line, entry.shared)
-                self._shared = entry.shared
-            checked = self._checker.check(entry.line, entry.raw, self._inherited, entry.model)
+            staged = self._checker.check(entry)
         except InvalidInputError as fault:
             if len(self.faults) == _MOST_FAULTS:
                 fault = type(fault)(None, "has a fault too, and the rest was not read", None)
@@ -183,7 +174,7 @@ class _Survey:
             self._add_fault(fault.at(f"line {entry.line}", entry.label))
         else:
             self._has_memories = True
-            self._add(entry.line, entry.number, checked)
+            self._add(entry, staged)
 
     def _add_fault(self, fault: InvalidInputError) -> None:
         self._has_memories |= not isinstance(fault, NoMemoryError)
@@ -210,28 +201,26 @@ class _Survey:
             self._files[name].append(self._found[name])
         return self._found[name]
 
-    def _add(self, line: int, number: int, checked: Checked | None) -> None:
-        if checked is None:
+    def _add(self, entry: Entry, staged: Staged | None) -> None:
+        if staged is None:
             self._skipped += 1
             return
-        record = checked.record
-        found = self._found_in(line, record.namespace)
-        if record.expires_at is not None and record.expires_at <= self._now:
-            self._notes.add(line, "has expired, and was skipped")
-            self._skipped += 1
-            if record.id:
-                found.expired[record.id] = (record.supersedes, record.superseded_by)
+        found, draft = self._found_in(entry.line, staged.namespace), staged.draft
+        if draft.expires_at is None or draft.expires_at > self._now:
+            found.add(staged, entry.line, entry.number)
             return
-        self._embeds |= checked.embedded is None
-        exported = record.vector_supplied is not None and record.timestamp is not None
-        found.add(Staged.of(checked), line, number, exported=exported)
+        self._notes.add(entry.line, "has expired, and was skipped")
+        self._skipped += 1
+        if staged.id_given:
+            found.expired[staged.id] = (draft.supersedes, staged.superseded_by)
 
-    def plan(self) -> Plan:
-        parts, repeated = [], 0
+    def plan(self) -> tuple[list[Part], Imported]:
+        parts, report = [], Imported(skipped=self._skipped, namespaces=list(self._files))
         with self._store.snapshot() as reader:
             for name, files in self._files.items():
                 part = plan_part(reader, name, files, self._options, self._undated, self._now, self._notes)
                 part.settings = self._settings.get(self._named or name)
-                repeated += sum(map(len, files)) - len(part.rows)
+                report.unchanged += sum(map(len, files)) - len(part.rows)
                 parts.append(part)
-        return Plan(parts, self._skipped, repeated, self._notes.lines(), self._embeds)
+        report.notes = self._notes.lines()
+        return parts, report

@@ -12,7 +12,8 @@ from nearfar.domain.fields import json_object_text
 from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.store.reader import Reader
-from nearfar.transfer.found import Found, is_rewording, sorted_json
+from nearfar.transfer.found import Found, is_rewording
+from nearfar.transfer.staged import sorted_json
 
 # A section's id is this, a key that all editions of its note share, and a digest of the section.
 _PREFIX = "note-"
@@ -38,7 +39,7 @@ class Editions:
 
     def __init__(self, reader: Reader, head: Head | None, notes: list[Found]) -> None:
         self._reader, self._head = reader, head
-        self._notes = [(found, _note(found.get(0).fields["metadata"])) for found in notes]
+        self._notes = [(found, _note(found.get(0).draft.metadata or "")) for found in notes]
         self._paths = {note.path for _, note in self._notes}
         # By file name, the `seq`s of each stored note's live sections.
         self._stored: dict[str, dict[_Note, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -61,9 +62,9 @@ class Editions:
                     outdated[id_] = ids[0]
             for at, id_ in enumerate(ids):
                 each = found.get(at)
-                rivals = by_heading[_heading(each.fields["metadata"])]
+                rivals = by_heading[_heading(each.draft.metadata or "")]
                 if supersedes := stored[id_] if id_ in stored else rivals.pop() if rivals else None:
-                    found.amend(at, each.with_fields(supersedes=supersedes))
+                    found.amend(at, each, supersedes=supersedes)
                     if supersedes in outdated:
                         outdated[supersedes] = id_
         return outdated
@@ -71,14 +72,13 @@ class Editions:
     def _name(self, found: Found, note: _Note) -> tuple[list[str], dict[str, str | None], dict[str, str]]:
         """Its sections' ids; what the stored ones among them supersede; the live sections' headings."""
         sections = [found.get(at) for at in range(len(found))]
-        contents = [each.fields["content"] for each in sections]
+        contents = [each.draft.content for each in sections]
         path, earlier = self._earlier(note, contents)
         key = _key(earlier[0]) if earlier else _PREFIX + _digest((*note, contents))
         stems, seen = [], Counter[str]()
-        for at, each in enumerate(sections):
-            metadata = json_object_text(json.loads(each.fields["metadata"]) | {"path": path})
-            sections[at] = each.with_fields(metadata=metadata)
-            said = ascii((each.fields["content"], sorted_json(metadata)))
+        for draft in (each.draft for each in sections):
+            draft.metadata = json_object_text(json.loads(draft.metadata or "") | {"path": path})
+            said = ascii((draft.content, sorted_json(draft.metadata)))
             seen[said] += 1
             stems.append(f"{key}-{_digest((said, seen[said]))}")
         ids = list(stems)
@@ -93,7 +93,7 @@ class Editions:
             for at in waiting:
                 ids[at] = f"{stems[at]}-{edition}"
         for at, each in enumerate(sections):
-            found.amend(at, each.with_fields(id=ids[at]))
+            found.amend(at, each, id=ids[at])
         return ids, stored, {row.id: _heading(row.metadata) for row in earlier}
 
     def _earlier(self, note: _Note, contents: list[str]) -> tuple[str, list[Memory]]:

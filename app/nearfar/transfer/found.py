@@ -1,16 +1,14 @@
 """What one file holds for one namespace. The memories wait on disk; only numbers stay in memory."""
 
-import json
 import re
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfar.transfer.staged import Stage, Staged, batches
+from nearfar.transfer.staged import Stage, Staged, batches, draft_values
 
 UNDATED = np.iinfo(np.int64).min
 # The dialogue of a record that is not a turn of any. A hash is made odd, so that it is never this.
@@ -30,24 +28,6 @@ def is_rewording(text: str, other: str) -> bool:
     return text == other or (2 * shared) ** 2 >= own * others > 0
 
 
-def identity(
-    content: str, time: int | None, conversation: str | None, speaker: str | None, metadata: str | None
-) -> int:
-    """Equal for two copies of one memory. A turn stays itself when its chat gets another title."""
-    about = metadata not in (None, "{}") and conversation is None
-    return hash((content, time, conversation, speaker, about and sorted_json(metadata or "")))
-
-
-def sorted_json(text: str) -> str:
-    return json.dumps(json.loads(text), sort_keys=True)
-
-
-def identity_of(fields: dict[str, Any]) -> int:
-    return identity(
-        *(fields[name] for name in ("content", "timestamp", "conversation", "speaker", "metadata"))
-    )
-
-
 @dataclass(slots=True)
 class Found:
     stage: Stage
@@ -60,6 +40,8 @@ class Found:
     # Its ids are nearfar's own.
     any_restored: bool = False
     any_id_given: bool = False
+    # Some of its memories have no vector yet.
+    embeds: bool = False
     # The records that name another by its id.
     linking: list[int] = field(default_factory=list)
     # By id, the records that were skipped because they have expired: `supersedes` and `superseded_by`.
@@ -68,19 +50,22 @@ class Found:
     def __len__(self) -> int:
         return len(self.columns) // len(_COLUMNS)
 
-    def add(self, staged: Staged, line: int, number: int, *, exported: bool) -> None:
+    def add(self, staged: Staged, line: int, number: int) -> None:
         """`number` counts the file's records."""
-        self.all_exported &= exported
+        self.all_exported &= staged.exported
         self.any_restored |= staged.restored
         self.any_id_given |= staged.id_given
-        if staged.fields["supersedes"] or staged.superseded_by:
+        self.embeds |= staged.embedded is None
+        if staged.draft.supersedes or staged.superseded_by:
             self.linking.append(len(self))
         self.columns.extend(self._row(staged, line, number))
 
     def get(self, at: int) -> Staged:
         return self.stage.get(self.columns[at * len(_COLUMNS)], self.columns[at * len(_COLUMNS) + 1])
 
-    def amend(self, at: int, staged: Staged) -> None:
+    def amend(self, at: int, staged: Staged, **fields: str | None) -> None:
+        """Stages it again, with these fields of its draft changed."""
+        staged.draft = staged.draft.model_copy(update=fields)
         table = self.table()
         table[at] = self._row(staged, int(table["line"][at]), int(table["record"][at]))
 
@@ -94,10 +79,10 @@ class Found:
         return np.frombuffer(self.columns, _TABLE)
 
     def _row(self, staged: Staged, line: int, number: int) -> tuple[int, ...]:
-        fields = staged.fields
-        time = UNDATED if fields["timestamp"] is None else fields["timestamp"]
-        is_turn = fields["conversation"] is not None or fields["speaker"] is not None
-        dialogue = hash((fields["conversation"],)) | 1 if is_turn else NO_DIALOGUE
-        values = hash((*fields.values(), staged.superseded_by)) | 1 if staged.id_given else NO_VALUES
+        draft = staged.draft
+        time = UNDATED if draft.timestamp is None else draft.timestamp
+        is_turn = draft.conversation is not None or draft.speaker is not None
+        dialogue = hash((draft.conversation,)) | 1 if is_turn else NO_DIALOGUE
+        values = hash((draft_values(draft), staged.superseded_by)) | 1 if staged.id_given else NO_VALUES
         offset, size = self.stage.put(staged)
-        return offset, size, time, line, number, dialogue, hash(fields["id"]), values, identity_of(fields)
+        return offset, size, time, line, number, dialogue, hash(staged.id), values, staged.identity()

@@ -7,8 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+from more_itertools import chunked
+from numpy.typing import NDArray
+
 from nearfar.domain.access import FULL_ACCESS, Access
-from nearfar.domain.faults import quoted
+from nearfar.domain.faults import NAMES_SHOWN, quoted, some_of
 from nearfar.domain.fields import MAX_BATCH
 from nearfar.errors import NearfarError
 from nearfar.limits.jobs import checkpoint, patiently
@@ -17,19 +21,13 @@ from nearfar.service.write.committer import Committer
 from nearfar.transfer.checking import check_files
 from nearfar.transfer.exporting import Progress, unwatched
 from nearfar.transfer.options import Imported, ImportOptions
-from nearfar.transfer.placing import Landed, place
+from nearfar.transfer.placing import LANDED, place
 from nearfar.transfer.planning import Part
 from nearfar.transfer.sources import Given
 from nearfar.transfer.staged import Batch, batches
 from nearfar.transfer.storing import Stored, retire, store_batch, store_settings
 
 T = TypeVar("T")
-
-_IDS_SHOWN = 5
-
-
-def _some(ids: list[str], count: int) -> str:
-    return ", ".join(map(quoted, ids)) + ", …" * (count > len(ids))
 
 
 @dataclass(slots=True)
@@ -52,17 +50,16 @@ class Import:
     _total: int = 0
 
     def run(self, given: Sequence[Given], scratch: Path) -> Imported:
-        report, staged = self._report, scratch / "staged"
-        plan = self._do(
+        staged = scratch / "staged"
+        parts, report = self._do(
             partial(check_files, given, self.most_unpacked, staged, self.options, self.access, self.checking)
         )
-        report.skipped, report.unchanged, report.notes = plan.skipped, plan.repeated, plan.notes
-        report.namespaces = [part.namespace for part in plan.parts]
-        self._total = sum(len(part.rows) for part in plan.parts)
+        self._report, repeated = report, report.unchanged
+        self._total = sum(len(part.rows) for part in parts)
         self.storing(0, self._total)
         try:
-            for part in plan.parts:
-                self._store_part(staged, part, embeds=plan.embeds)
+            for part in parts:
+                self._store_part(staged, part)
         except NearfarError as error:
             progress = f"{self._done:,} of {self._total:,} memories are in, and a rerun goes on"
             error.others = [*error.others, NearfarError(None, progress, None)]
@@ -70,21 +67,21 @@ class Import:
         if report.conflicts:
             report.notes.append(
                 f"{report.conflicts:,} records were not stored, because memories that differ have their ids "
-                f"({_some(self._conflicts, report.conflicts)}). That is right if you corrected those; "
+                f"({some_of(self._conflicts)}). That is right if you corrected those; "
                 f"to store both, give the option {self.options.spelt('ids')} as apart"
             )
-        if corrected := report.kept - report.conflicts:
+        if self._corrected:
             report.notes.append(
-                f"stored memories that differ from the file were kept ({_some(self._corrected, corrected)})"
+                f"stored memories that differ from the file were kept ({some_of(self._corrected)})"
             )
-        if report.added and report.unchanged + report.kept + report.replaced > plan.repeated:
+        if report.added and report.unchanged + report.kept + report.replaced > repeated:
             report.notes.append(
                 "part of the file was stored already; what was added is new, or had been deleted since. "
                 "To keep a memory deleted, take it out of the file too"
             )
         return report
 
-    def _store_part(self, staged: Path, part: Part, *, embeds: bool) -> None:
+    def _store_part(self, staged: Path, part: Part) -> None:
         name = part.namespace
         if part.settings is not None:
             if not self._do(partial(store_settings, name, part.settings, self.options)):
@@ -92,53 +89,56 @@ class Import:
                     f"{quoted(name)} keeps its own settings, which differ from the file's"
                 )
             self._refresh(name)
-        landed = Landed()
+        landed, written = [np.empty(0, LANDED)], False
         try:
-            for rows in batches(part.rows, embeds=embeds):
-                landed.extend(self._store_batch(Batch(staged, name, rows, part.successors)).landed)
+            for rows in batches(part.rows, embeds=part.embeds):
+                stored = self._store_batch(Batch(staged, name, rows, part.successors))
+                landed.append(np.array(stored.landed, LANDED))
+                written |= stored.change is not None
             self._retire(name, part.outdated)
         except (NearfarError, OSError, KeyboardInterrupt):
             # The half that is stored must not push newer memories out of the window either.
             with suppress(NearfarError):
-                self._place(name, landed)
+                self._place(name, np.concatenate(landed), written)
             raise
-        self._place(name, landed)
+        self._place(name, np.concatenate(landed), written)
 
     def _store_batch(self, batch: Batch) -> Stored:
         checkpoint()
-        cache, report = self.service.cache, self._report
-        with cache.committing() as token:
-            stored = self._do(partial(store_batch, batch, self.options, token))
-            if stored.change is not None and self.indexed:
-                cache.publish(stored.change)
-        replaced = len(stored.differing) * self.options.replace
+        stored, report = self._commit(partial(store_batch, batch, self.options)), self._report
+        differing = len(stored.conflicts) + len(stored.corrected)
         report.added += stored.added
         report.unchanged += stored.unchanged
-        report.replaced += replaced
-        report.kept += len(stored.differing) - replaced
-        if not self.options.replace:
+        if self.options.replace:
+            report.replaced += differing
+        else:
+            report.kept += differing
             report.conflicts += len(stored.conflicts)
-            corrected = sorted(set(stored.differing).difference(stored.conflicts))
-            self._conflicts += stored.conflicts[: _IDS_SHOWN - len(self._conflicts)]
-            self._corrected += corrected[: _IDS_SHOWN - len(self._corrected)]
+            # One more than is shown tells that there are more.
+            self._conflicts = (self._conflicts + stored.conflicts)[: NAMES_SHOWN + 1]
+            self._corrected = (self._corrected + sorted(stored.corrected))[: NAMES_SHOWN + 1]
         if stored.change is not None:
-            self.service.metrics.rows_written.inc(stored.added + replaced)
+            self.service.metrics.rows_written.inc(stored.added + differing * self.options.replace)
         self._done += len(batch.rows)
         self.storing(self._done, self._total)
         return stored
 
     def _retire(self, name: str, outdated: dict[str, str]) -> None:
         self._report.superseded += len(outdated)
-        cache, pairs = self.service.cache, [] if self.options.dry_run else list(outdated.items())
-        for start in range(0, len(pairs), MAX_BATCH):
-            with cache.committing() as token:
-                change = self._do(partial(retire, name, dict(pairs[start : start + MAX_BATCH]), token))
-                if change is not None and self.indexed:
-                    cache.publish(change)
+        for pairs in () if self.options.dry_run else chunked(outdated.items(), MAX_BATCH):
+            self._commit(partial(retire, name, dict(pairs)))
 
-    def _place(self, name: str, landed: Landed) -> None:
+    def _commit(self, write: Callable[[int, Committer], Stored]) -> Stored:
+        with self.service.cache.committing() as token:
+            stored = self._do(partial(write, token))
+            if stored.change is not None and self.indexed:
+                self.service.cache.publish(stored.change)
+        return stored
+
+    def _place(self, name: str, landed: NDArray[np.void], written: bool) -> None:
         """Also when nothing was stored: the last run may have been killed just before this step."""
-        if landed.imported and not self.options.dry_run and (moved := self._do(partial(place, name, landed))):
+        is_due = not (self.options.dry_run or landed["corrected"].all())
+        if is_due and (moved := self._do(partial(place, name, landed, written))):
             self._report.moved += moved
             self._refresh(name)
 

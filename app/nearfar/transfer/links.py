@@ -18,11 +18,9 @@ def bypass_expired(files: list[Found]) -> None:
     for found in files if before else ():
         for at in found.linking:
             each = found.get(at)
-            named = each.fields["supersedes"]
-            mended = each.with_fields(
-                supersedes=named if each.restored else _past_expired(named, before) or named
-            )
-            found.amend(at, mended._replace(superseded_by=_past_expired(each.superseded_by, after)))
+            each.superseded_by = _past_expired(each.superseded_by, after)
+            standing = None if each.restored else _past_expired(each.draft.supersedes, before)
+            found.amend(at, each, supersedes=standing or each.draft.supersedes)
 
 
 def _past_expired(id_: str | None, following: dict[str, str | None]) -> str | None:
@@ -48,9 +46,9 @@ def check_links(
     for found in files:
         for at in found.linking:
             each, line = found.get(at), int(found.table()["line"][at])
-            if (target := each.fields["supersedes"]) and not each.restored:
-                source, label, first = links.setdefault(target, (each.fields["id"], found.label, line))
-                if source != each.fields["id"]:
+            if (target := each.draft.supersedes) and not each.restored:
+                source, label, first = links.setdefault(target, (each.id, found.label, line))
+                if source != each.id:
                     rival = f"line {first}" if label == found.label else f"line {first} of {label}"
                     raise _fault(found.label, line, f"{rival} supersedes the same memory", "keep one")
     if not links:

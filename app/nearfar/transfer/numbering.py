@@ -7,13 +7,11 @@ import re
 from dataclasses import dataclass, field
 
 from nearfar.domain.faults import quoted
-from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.errors import ConflictError
 from nearfar.store.reader import Reader
-from nearfar.transfer.found import Found, identity, identity_of, is_rewording
+from nearfar.transfer.found import Found, is_rewording
 from nearfar.transfer.options import ImportOptions, Notes
-from nearfar.transfer.staged import Staged
 
 # Such as 7, 7.0, m7 or row-007. Only these get a suffix unasked.
 _COUNTER = re.compile(r"\D*\d{1,9}(\.0)?")
@@ -68,28 +66,27 @@ class Numbering:
         evidence, reader, head = _Evidence(), self._reader, self._head
         for page in found.pages():
             page = [(at, each) for at, each in page if each.id_given or self._options.ids == "apart"]
-            ids = [id_ for _, each in page for id_ in (each.fields["id"], each.spare_id)]
+            ids = [id_ for _, each in page for id_ in (each.id, each.spare_id)]
             stored = {row.id: row for row in reader.whole_by_id(head, ids)} if head and ids else {}
             for at, each in page:
-                fields = each.fields
-                row, taken = stored.get(fields["id"]), self._taken.get(hash(fields["id"]))
-                if each.spare_id in stored or taken not in (None, identity_of(fields)):
+                row, taken = stored.get(each.id), self._taken.get(hash(each.id))
+                if each.spare_id in stored or taken not in (None, each.identity()):
                     evidence.spared.add(at)
                     continue
-                is_copy = _is_copy(row, each) if row else taken is not None
+                is_copy = each.is_copy_of(row) if row else taken is not None
                 if is_copy:
                     evidence.copies.add(at)
                 elif row:
                     evidence.differing.add(at)
                 if row and self._options.replace:
-                    is_alike = _UNIQUE.search(row.id) or is_rewording(row.content, fields["content"])
+                    is_alike = _UNIQUE.search(row.id) or is_rewording(row.content, each.draft.content)
                     (evidence.alike if is_alike else evidence.unlike).append(len(row.content))
-                if is_copy or (row and row.content == fields["content"]):
+                if is_copy or (row and row.content == each.draft.content):
                     evidence.same += 1
-                elif row and _COUNTER.fullmatch(fields["id"]):
+                elif row and _COUNTER.fullmatch(each.id):
                     evidence.other += 1
                     evidence.last_seq = max(evidence.last_seq, row.seq)
-                    evidence.retimed += fields["timestamp"] not in (None, row.timestamp)
+                    evidence.retimed += each.draft.timestamp not in (None, row.timestamp)
         return evidence
 
     def _is_another_file(self, found: Found, evidence: _Evidence) -> bool:
@@ -118,28 +115,21 @@ class Numbering:
         return evidence.other > corrections or evidence.retimed > _FEW
 
     def _move(self, found: Found, moving: set[int]) -> None:
-        named = {found.get(at).fields["supersedes"] for at in found.linking}
+        named = {found.get(at).draft.supersedes for at in found.linking}
         named |= {supersedes for supersedes, _ in found.expired.values()}
         renamed: dict[str | None, str] = {}
         example = ""
         for at in sorted(moving):
             each = found.get(at)
             if each.id_given or self._options.ids == "apart":
-                if each.fields["id"] in named:
-                    renamed[each.fields["id"]] = each.spare_id
-                found.amend(at, each.with_fields(id=each.spare_id))
-                example = example or f"{quoted(each.fields['id'])} is {quoted(each.spare_id)}"
+                if each.id in named:
+                    renamed[each.id] = each.spare_id
+                example = example or f"{quoted(each.id)} is {quoted(each.spare_id)}"
+                found.amend(at, each, id=each.spare_id)
         for at in found.linking:
-            if (target := (each := found.get(at)).fields["supersedes"]) in renamed:
-                found.amend(at, each.with_fields(supersedes=renamed[target]))
+            if (target := (each := found.get(at)).draft.supersedes) in renamed:
+                found.amend(at, each, supersedes=renamed[target])
         found.expired = {id_: (renamed.get(old, old), new) for id_, (old, new) in found.expired.items()}
         if example:
             line = int(found.table()["line"][min(moving)])
             self._notes.add(line, f"other memories have the file's ids, so they got a suffix: {example}")
-
-
-def _is_copy(row: Memory, each: Staged) -> bool:
-    time = None if each.fields["timestamp"] is None else row.timestamp
-    return identity(row.content, time, row.conversation, row.speaker, row.metadata) == identity_of(
-        each.fields
-    )

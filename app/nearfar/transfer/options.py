@@ -85,13 +85,6 @@ class NotTextError(BadRecordError):
     """The file is not in the encoding that it was read in."""
 
 
-class BadFilesError(InvalidInputError):
-    """The first faults of an import, a line for each. Its own fields are those of the first."""
-
-    def lines(self) -> list[str]:
-        return list(map(str, self.others))
-
-
 def at_line(line: int, cause: str, fix: str | None, field: str | None = None) -> BadRecordError:
     return BadRecordError(field, cause, fix).at(f"line {line}")
 

@@ -1,63 +1,33 @@
 """An import's last step: laying its rows among the namespace's others by time."""
 
-from array import array
-from dataclasses import dataclass, field
-from itertools import chain
-
 import numpy as np
+from numpy.typing import NDArray
 
 from nearfar.domain import moments
-from nearfar.domain.memory import Memory
 from nearfar.domain.namespace import Head
 from nearfar.service.write.committer import Committer
 from nearfar.store.reader import Reader
-from nearfar.store.timeline import first_seq_since, renumber, timeline
-from nearfar.transfer.planning import Integers
+from nearfar.store.timeline import Integers, first_seq_since, renumber, timeline
+
+# A stored row that has one of a file's ids. A corrected one has been rewritten since it was imported.
+LANDED = np.dtype([("seq", "i8"), ("time", "i8"), ("corrected", "?")])
 
 
-@dataclass(slots=True)
-class Landed:
-    """The stored rows that have a file's ids, by `seq`, in the file's order."""
-
-    # Those that hold the file's content, and those that have been rewritten since.
-    imported: "array[int]" = field(default_factory=lambda: array("q"))
-    corrected: "array[int]" = field(default_factory=lambda: array("q"))
-    # The earliest timestamp among the imported.
-    oldest: int = moments.LATEST
-    # Whether this run wrote any of them.
-    written: bool = False
-
-    def add(self, row: Memory, content: str) -> None:
-        if row.content == content:
-            self.imported.append(row.seq)
-            self.oldest = min(self.oldest, row.timestamp)
-        else:
-            self.corrected.append(row.seq)
-
-    def extend(self, later: "Landed") -> None:
-        self.imported += later.imported
-        self.corrected += later.corrected
-        self.oldest = min(self.oldest, later.oldest)
-        self.written |= later.written
+def place(name: str, landed: NDArray[np.void], written: bool, committer: Committer) -> int:
+    """In one transaction. `landed` is in the file's order. Says how many rows it moved."""
+    # A rerun that stores nothing leaves the file's rows in the order that they have been given since.
+    in_order = landed if written else landed[np.argsort(landed["seq"])]
+    return renumber(committer.store, name, lambda reader, head: _order(reader, head, in_order)) or 0
 
 
-def place(name: str, landed: Landed, committer: Committer) -> int:
-    """In one transaction. Says how many rows it moved."""
-    return renumber(committer.store, name, lambda reader, head: _order(reader, head, landed)) or 0
-
-
-def _order(reader: Reader, head: Head, landed: Landed) -> Integers:
+def _order(reader: Reader, head: Head, landed: NDArray[np.void]) -> Integers:
     """The `seq`s as they should follow each other. Leading rows older than all of the file are not read."""
     now = moments.now()
-    first_newer = first_seq_since(reader, head, min(landed.oldest, now))
-    seqs, times = timeline(
-        reader, head, after=min(chain([first_newer], landed.imported, landed.corrected)) - 1
-    )
-    # A rerun that stores nothing leaves the file's rows in the order that they have been given since.
-    in_order = np.array(landed.imported) if landed.written else np.sort(landed.imported)
-    imported, corrected = (
-        np.searchsorted(seqs, some[np.isin(some, seqs)]) for some in (in_order, np.array(landed.corrected))
-    )
+    first_newer = first_seq_since(reader, head, int(landed["time"][~landed["corrected"]].min(initial=now)))
+    seqs, times = timeline(reader, head, after=int(landed["seq"].min(initial=first_newer)) - 1)
+    landed = landed[np.isin(landed["seq"], seqs)]
+    places, is_corrected = np.searchsorted(seqs, landed["seq"]), landed["corrected"]
+    imported, corrected = places[~is_corrected], places[is_corrected]
     return seqs[merged(np.minimum(times, now), imported, corrected)] if len(imported) else seqs
 
 

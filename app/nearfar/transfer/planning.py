@@ -7,14 +7,13 @@ from numpy.typing import NDArray
 
 from nearfar.domain.namespace import NamespaceSettings
 from nearfar.store.reader import Reader
+from nearfar.store.timeline import Integers
 from nearfar.transfer.editions import Editions
 from nearfar.transfer.found import NO_DIALOGUE, NO_VALUES, UNDATED, Found
 from nearfar.transfer.links import bypass_expired, check_links
 from nearfar.transfer.numbering import Numbering
 from nearfar.transfer.options import BadRecordError, ImportOptions, Notes, at_line
 from nearfar.transfer.staged import ROW
-
-Integers = NDArray[np.int64]
 
 # A `ROW`, with what tells whether another file has the same.
 _PLANNED = np.dtype([*ROW.descr, *((name, "i8") for name in ("id", "identity", "given", "file", "line"))])
@@ -30,6 +29,8 @@ class Part:
     successors: dict[str, str]
     # By id, the stored sections that their notes no longer have, and what supersedes each.
     outdated: dict[str, str]
+    # Some of the memories have no vector yet.
+    embeds: bool
     settings: NamespaceSettings | None = None
 
 
@@ -57,7 +58,8 @@ def plan_part(
         each[-1]["file"] = number
     planned = _together(each, files) if len(each) > 1 else each[0]
     successors = check_links(reader, head, files, planned["id"], now)
-    return Part(name, planned[list(ROW.names or ())].astype(ROW), successors, outdated)
+    rows = planned[list(ROW.names or ())].astype(ROW)
+    return Part(name, rows, successors, outdated, any(found.embeds for found in files))
 
 
 def _in_order(found: Found, undated: int, now: int, notes: Notes, option: str) -> NDArray[np.void]:

@@ -6,8 +6,8 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
@@ -63,12 +63,8 @@ class Source:
     @contextmanager
     def text(self, encoding: str | None) -> Iterator[Text]:
         try:
-            with self.open() as file:
-                text = Text(file, encoding)
-                try:
-                    yield text
-                finally:
-                    text.close()
+            with self.open() as file, closing(Text(file, encoding)) as text:
+                yield text
         except _UNREADABLE as error:
             # Not what writing the working files raises, such as a full disk.
             if isinstance(error, OSError) and error.filename is None:
@@ -97,35 +93,32 @@ class Source:
         return bool(_COMMENT_OR_LAST_COMMA.search(opening)) and not _TEXT_KEY.search(opening)
 
 
-@dataclass(slots=True)
-class Sources:
-    files: list[Source] = field(default_factory=list)
-    # Labels. A hidden folder is one.
-    left_out: list[str] = field(default_factory=list)
-
-
 def is_zip(location: Path) -> bool:
     with location.open("rb") as file:
         return file.read(4) in (b"PK\3\4", b"PK\5\6")
 
 
 @contextmanager
-def open_sources(given: Sequence[Given], most_unpacked: int | None) -> Iterator[Sources]:
-    sources = Sources()
+def open_sources(
+    given: Sequence[Given], most_unpacked: int | None
+) -> Iterator[tuple[list[Source], list[str]]]:
+    """The files to read, and the labels of the others. A hidden folder is one of those."""
+    files: list[Source] = []
+    left_out: list[str] = []
     with ExitStack() as archives:
         for each in given:
             try:
                 if each.location.is_dir():
-                    sources.files += _in_folder(each, sources.left_out)
+                    files += _in_folder(each, left_out)
                 elif is_zip(each.location):
                     archive = archives.enter_context(_open_zip(each.location))
-                    sources.files += _in_zip(each, archive, sources.left_out, most_unpacked)
+                    files += _in_zip(each, archive, left_out, most_unpacked)
                 else:
-                    sources.files.append(_on_disk(each.location, each.label, each.name, None))
+                    files.append(_on_disk(each.location, each.label, each.name, None))
             except _UNREADABLE as error:
                 where = getattr(error, "filename", None) or each.label or "body"
                 raise InvalidInputError(_storable(where), *_cannot_read(error)) from None
-        yield sources
+        yield files, left_out
 
 
 def _cannot_read(error: Exception) -> tuple[str, str]:
@@ -177,14 +170,10 @@ def _in_folder(given: Given, left_out: list[str]) -> list[Source]:
 
 def _open_zip(location: Path) -> zipfile.ZipFile:
     # Many programs write names in UTF-8 without marking them so.
-    try:
-        return zipfile.ZipFile(location, metadata_encoding="utf-8")
-    except UnicodeDecodeError:
-        pass
-    try:
-        return zipfile.ZipFile(location)
-    except UnicodeDecodeError:
-        raise zipfile.BadZipFile("a file's name is not text") from None
+    for encoding in ("utf-8", None):
+        with suppress(UnicodeDecodeError):
+            return zipfile.ZipFile(location, metadata_encoding=encoding)
+    raise zipfile.BadZipFile("a file's name is not text")
 
 
 def _in_zip(given: Given, archive: zipfile.ZipFile, left_out: list[str], most: int | None) -> list[Source]:

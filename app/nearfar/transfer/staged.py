@@ -1,57 +1,65 @@
 """Checked memories, waiting on disk to be stored. The file is ours alone, in a private folder."""
 
+import json
 import os
 import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfar.domain.embedded import Embedded
-from nearfar.domain.fields import MAX_BATCH
-from nearfar.domain.memory import Draft
+from nearfar.domain.fields import EMPTY_OBJECT, MAX_BATCH
+from nearfar.domain.memory import Draft, Memory
 from nearfar.store.revision import Incoming
-from nearfar.transfer.reading.records import Checked
 
 _BATCH_BYTES = 8 * 2**20
 # A few seconds of embedding, so that progress shows and an interruption loses little.
 _EMBEDDED_BATCH_BYTES = 2**17
 _DRAFT_FIELDS = tuple(name for name in Draft.model_fields if name != "vector")
+draft_values = attrgetter(*_DRAFT_FIELDS)
 
 # All that stays in memory of a staged row. `repeat` counts the rows before it that have the same id.
 ROW = np.dtype([("offset", "i8"), ("size", "i4"), ("repeat", "i4"), ("time", "i8")])
 
 
-class Staged(NamedTuple):
-    # A draft's, with the id that it is stored under.
-    fields: dict[str, Any]
-    vectors: tuple[bytes, tuple[tuple[int, int], ...], bool] | None
-    restored: bool
-    superseded_by: str | None
-    default_expiry: bool
+@dataclass(slots=True)
+class Staged(Incoming):
+    """Its draft always has an id: the record's own, or one that is the same on every run."""
+
     # The id is the file's. Any other is made from the content, so only this memory can have it.
-    id_given: bool
+    id_given: bool = False
     # The id for when another memory has the file's.
-    spare_id: str
+    spare_id: str = ""
+    # Whether the file gave it a time.
+    dated: bool = False
+    # The one that the file names.
+    namespace: str | None = None
+    exported: bool = False
 
-    @classmethod
-    def of(cls, checked: Checked) -> "Staged":
-        record, embedded = checked.record, checked.embedded
-        return cls(
-            {name: getattr(record, name) for name in _DRAFT_FIELDS} | {"id": checked.id},
-            (embedded.vectors.tobytes(), embedded.spans, embedded.supplied) if embedded else None,
-            checked.restored,
-            record.superseded_by,
-            record.default_expiry,
-            record.id is not None,
-            checked.spare_id,
-        )
+    @property
+    def id(self) -> str:
+        return self.draft.id or ""
 
-    def with_fields(self, **fields: Any) -> "Staged":
-        return self._replace(fields=self.fields | fields)
+    def identity(self, stored: Memory | None = None) -> int:
+        """Equal for two copies of one memory. A turn stays itself when its chat gets another title."""
+        of = stored or self.draft
+        about = of.metadata not in (None, EMPTY_OBJECT) and of.conversation is None
+        time = of.timestamp if self.dated else None
+        return hash((of.content, time, of.conversation, of.speaker, about and sorted_json(of.metadata)))
+
+    def is_copy_of(self, stored: Memory) -> bool:
+        return self.identity() == self.identity(stored)
+
+
+_beside_draft = attrgetter(*(each.name for each in fields(Staged)[1:]))
+
+
+def sorted_json(text: str | None) -> str:
+    return json.dumps(json.loads(text or EMPTY_OBJECT), sort_keys=True)
 
 
 class Stage:
@@ -63,21 +71,15 @@ class Stage:
         """Gives its offset and size."""
         if not self._at_end:
             self._end, self._at_end = self._file.seek(0, os.SEEK_END), True
-        size = self._file.write(pickle.dumps(tuple(staged)))
+        size = self._file.write(pickle.dumps((draft_values(staged.draft), _beside_draft(staged))))
         self._end += size
         return self._end - size, size
 
     def get(self, offset: int, size: int) -> Staged:
         self._at_end = False
         self._file.seek(offset)
-        return Staged(*pickle.loads(self._file.read(size)))
-
-
-class Waiting(NamedTuple):
-    incoming: Incoming
-    # Whether the file gave it a time, and its id.
-    dated: bool
-    id_given: bool
+        draft, rest = pickle.loads(self._file.read(size))
+        return Staged(Draft.model_construct(**dict(zip(_DRAFT_FIELDS, draft, strict=True))), *rest)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,27 +89,17 @@ class Batch:
     rows: NDArray[np.void]
     successors: dict[str, str]
 
-    def read(self) -> Iterator[Waiting]:
+    def read(self) -> Iterator[Staged]:
         with self.path.open("rb", buffering=0) as file:
             stage = Stage(file)
             for offset, size, repeat, time in self.rows.tolist():
-                staged = stage.get(offset, size)
-                fields: dict[str, Any] = staged.fields | {"timestamp": time, "vector": None}
+                each = stage.get(offset, size)
+                each.id_given &= each.id != each.spare_id
+                each.draft.timestamp = time
                 if repeat:
-                    fields["id"] += f"-{repeat + 1}"
-                incoming = Incoming(
-                    Draft.model_construct(**fields),
-                    restored=staged.restored,
-                    superseded_by=staged.superseded_by or self.successors.get(fields["id"]),
-                    default_expiry=staged.default_expiry,
-                    link_checked=True,
-                )
-                if staged.vectors:
-                    values, spans, supplied = staged.vectors
-                    chunks = np.frombuffer(values, np.float32).reshape(len(spans) or 1, -1)
-                    incoming.embedded = Embedded(chunks, spans, supplied)
-                given = staged.id_given and staged.fields["id"] != staged.spare_id
-                yield Waiting(incoming, staged.fields["timestamp"] is not None, given)
+                    each.draft.id = f"{each.id}-{repeat + 1}"
+                each.superseded_by = each.superseded_by or self.successors.get(each.id)
+                yield each
 
 
 def batches(rows: NDArray[np.void], *, embeds: bool = False) -> Iterator[NDArray[np.void]]:

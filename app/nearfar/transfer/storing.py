@@ -12,10 +12,8 @@ from nearfar.domain.namespace import NamespaceSettings
 from nearfar.index.delta import Change, change_of
 from nearfar.service.write.committer import Committer
 from nearfar.store.revision import Incoming, Revision, settle_expiry
-from nearfar.transfer.found import identity, sorted_json
 from nearfar.transfer.options import ImportOptions
-from nearfar.transfer.placing import Landed
-from nearfar.transfer.staged import Batch, Waiting
+from nearfar.transfer.staged import Batch, Staged, sorted_json
 
 
 @dataclass(slots=True)
@@ -24,16 +22,16 @@ class Stored:
 
     added: int = 0
     unchanged: int = 0
-    differing: list[str] = field(default_factory=list)
-    # Those of the differing that may be other memories.
+    # The ids that are stored with something else: what may be another memory, or is plainly a correction.
     conflicts: list[str] = field(default_factory=list)
-    landed: Landed = field(default_factory=Landed)
+    corrected: list[str] = field(default_factory=list)
+    # As `placing.LANDED`.
+    landed: list[tuple[int, int, bool]] = field(default_factory=list)
     change: Change | None = None
 
-    def note_difference(self, row: Memory, each: Waiting) -> None:
-        self.differing.append(row.id)
-        if _may_be_another(row, each):
-            self.conflicts.append(row.id)
+    def note_difference(self, row: Memory, each: Staged) -> None:
+        may_be_another = each.id_given if row.content != each.draft.content else not each.is_copy_of(row)
+        (self.conflicts if may_be_another else self.corrected).append(row.id)
 
 
 def store_settings(
@@ -53,48 +51,46 @@ def store_settings(
 
 def store_batch(batch: Batch, options: ImportOptions, token: int, committer: Committer) -> Stored:
     """Compares first, so that a rerun embeds nothing."""
-    read, now = {each.incoming.draft.id or "": each for each in batch.read()}, moments.now()
+    read, now = {each.id: each for each in batch.read()}, moments.now()
     rows: dict[str, Memory] = {}
     settle_expiry(committer.store, batch.namespace)
     with committer.store.read() as reader:
         if head := reader.head(batch.namespace):
             rows = {row.id: row for row in reader.whole_by_id(head, list(read)) if not row.expired(now)}
 
-    outcome, writing, new = Stored(), [], []
-    for id_, (incoming, dated, _) in read.items():
-        if (row := rows.get(id_)) is None:
-            new.append(id_)
-        elif _matches(row, incoming, dated):
-            outcome.unchanged += 1
-            continue
-        else:
-            outcome.note_difference(row, read[id_])
-            if not dated:
-                incoming.draft.timestamp = row.timestamp
-        if row is None or options.replace:
-            incoming.keep_stored = not options.replace
-            writing.append(incoming)
-    if writing and not options.dry_run:
-        written = committer.write(batch.namespace, writing, token)
-        outcome.change, outcome.landed.written = written.change, True
-        rows |= {row.id: row for row in written.memories}
-    for id_ in new:
-        # Another write may have taken the id since it was looked up.
-        if (row := rows.get(id_)) and row.content != read[id_].incoming.draft.content:
-            outcome.note_difference(row, read[id_])
-        else:
-            outcome.added += 1
+    outcome, writing, new = Stored(), [], read.keys() - rows.keys()
     for id_, each in read.items():
         if row := rows.get(id_):
-            outcome.landed.add(row, each.incoming.draft.content)
+            if _matches(row, each):
+                outcome.unchanged += 1
+                continue
+            outcome.note_difference(row, each)
+            if not each.dated:
+                each.draft.timestamp = row.timestamp
+        if row is None or options.replace:
+            each.keep_stored = not options.replace
+            writing.append(each)
+    if writing and not options.dry_run:
+        written = committer.write(batch.namespace, writing, token)
+        outcome.change = written.change
+        rows |= {row.id: row for row in written.memories}
+    outcome.added = len(new)
+    for id_, each in read.items():
+        if row := rows.get(id_):
+            is_rewritten = row.content != each.draft.content
+            outcome.landed.append((row.seq, row.timestamp, is_rewritten))
+            # Another write may have taken the id since it was looked up.
+            if is_rewritten and id_ in new:
+                outcome.added -= 1
+                outcome.note_difference(row, each)
     return outcome
 
 
-def retire(name: str, successors: dict[str, str], token: int, committer: Committer) -> Change | None:
+def retire(name: str, successors: dict[str, str], token: int, committer: Committer) -> Stored:
     """Makes these memories the history of their successors, unless they already are another's."""
     with committer.store.write() as writer:
         if (head := writer.lock(name)) is None:
-            return None
+            return Stored()
         standing = {link.id for link in writer.links(head, "id", list(set(successors.values())))}
         rows = writer.whole_by_id(
             head, [id_ for id_, successor in successors.items() if successor in standing]
@@ -103,7 +99,7 @@ def retire(name: str, successors: dict[str, str], token: int, committer: Committ
         revision = Revision(writer, head, successors)
         revision.put_all(history)
         commit = revision.commit(token)
-    return change_of(commit)
+    return Stored(change=change_of(commit))
 
 
 def _as_history(row: Memory, successor: str) -> Incoming:
@@ -117,41 +113,21 @@ def _as_history(row: Memory, successor: str) -> Incoming:
     )
 
 
-def _may_be_another(row: Memory, each: Waiting) -> bool:
-    """Or is the stored memory plainly the file's, with a correction?"""
-    draft = each.incoming.draft
-    if row.content != draft.content:
-        return each.id_given
-    time = row.timestamp if each.dated else None
-    return identity(row.content, time, row.conversation, row.speaker, row.metadata) != identity(
-        draft.content,
-        draft.timestamp if each.dated else None,
-        draft.conversation,
-        draft.speaker,
-        draft.metadata,
-    )
-
-
-def _matches(row: Memory, incoming: Incoming, dated: bool) -> bool:
-    draft, embedded = incoming.draft, incoming.embedded
+def _matches(row: Memory, each: Staged) -> bool:
+    draft, embedded, metadata = each.draft, each.embedded, each.draft.metadata or EMPTY_OBJECT
     return (
         (row.content, row.conversation, row.speaker) == (draft.content, draft.conversation, draft.speaker)
         and row.kind == (draft.kind or "memory")
-        and _same_json(row.metadata, draft.metadata or EMPTY_OBJECT)
+        and (row.metadata == metadata or sorted_json(row.metadata) == sorted_json(metadata))
         and row.supersedes == draft.supersedes
         # A successor may have been pinned because its predecessor was.
         and (row.pinned == bool(draft.pinned) or (draft.pinned is None and draft.supersedes is not None))
-        and (row.timestamp == draft.timestamp or not dated)
+        and (row.timestamp == draft.timestamp or not each.dated)
         and (row.expires_at == draft.expires_at or (row.default_expiry and draft.expires_at is None))
-        and (row.superseded_by == incoming.superseded_by or not incoming.restored)
+        and (row.superseded_by == each.superseded_by or not each.restored)
         and (
             embedded is None
             or not embedded.supplied
             or np.array_equal(embedded.vectors, row.embedding().vectors)
         )
     )
-
-
-def _same_json(text: str, other: str) -> bool:
-    """Whatever the order of their keys."""
-    return text == other or sorted_json(text) == sorted_json(other)

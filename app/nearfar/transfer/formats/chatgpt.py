@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nearfar.transfer.formats.branches import LEFT_OUT, branch_to
-from nearfar.transfer.formats.source import TEXTLESS, Json, Source, id_as_written
+from nearfar.transfer.formats.source import FORKS_LEFT_OUT, TEXTLESS, Json, Source, branch_to, id_as_written
 from nearfar.transfer.reading.layouts import Unfolded, text_of
 
 # Placeholders for citations, widgets and linked names. A turn's id counts just the name that is caught.
@@ -26,7 +25,7 @@ def conversations(record: Json, source: Source) -> list[Unfolded] | None:
         return None
     branch = branch_to(nodes, record["current_node"], "parent")
     if len(branch) < len(nodes):
-        source.note(LEFT_OUT)
+        source.note(FORKS_LEFT_OUT)
     id_ = record.get("conversation_id") or record.get("id")
     shared = {"conversation": id_, "title": source.storable(_plain(record.get("title")))}
     return [source.conversations.chat(_messages(branch, id_, record.get("create_time"), source), shared)]

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from nearfar.transfer.formats.branches import LEFT_OUT, branch_to
-from nearfar.transfer.formats.source import Json, Source, texts_in
+from nearfar.transfer.formats.source import FORKS_LEFT_OUT, Json, Source, branch_to, texts_in
 from nearfar.transfer.reading.layouts import Unfolded
 
 
@@ -12,7 +11,7 @@ def conversations(record: Json, source: Source) -> list[Unfolded] | None:
         return None
     branch = _newest_branch(turns)
     if len(branch) < len(turns):
-        source.note(LEFT_OUT)
+        source.note(FORKS_LEFT_OUT)
     shared = {"conversation": record["uuid"], "title": source.storable(record.get("name"))}
     return [source.conversations.chat((_turn(turn, source) for turn in branch), shared)]
 

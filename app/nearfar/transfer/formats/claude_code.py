@@ -31,7 +31,7 @@ def reader(first: Any, source: Source) -> Rewrite | None:
     may_open = (
         isinstance(first, dict) and "type" in first and first.keys() & {"sessionId", "leafUuid", "snapshot"}
     )
-    if may_open and any(_is_proof(record, source) for record in source.records()):
+    if may_open and any(_is_proof(record, source) for _, record in source.records()):
         return partial(_line, source=source)
     return None
 

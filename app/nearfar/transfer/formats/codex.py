@@ -34,7 +34,7 @@ def reader(first: Any, source: Source) -> Rewrite | None:
 class _Rollout:
     def __init__(self, source: Source, session: Json) -> None:
         self._source, self._session = source, session
-        self._shown = {event[0] for event in map(_event, source.records()) if event}
+        self._shown = {event[0] for _, record in source.records() if (event := _event(record))}
 
     def line(self, record: Any) -> Any:
         match record:

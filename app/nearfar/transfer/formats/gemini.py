@@ -5,13 +5,13 @@ from itertools import chain
 from nearfar.transfer.formats.source import (
     Json,
     Source,
-    has_text,
+    has_content,
     holds_memories,
     scalars,
     without,
 )
+from nearfar.transfer.reading.json_records import is_list
 from nearfar.transfer.reading.layouts import Unfolded
-from nearfar.transfer.reading.long_list import is_list
 
 _INSTRUCTION = ("systemInstruction", "system_instruction")
 
@@ -34,7 +34,7 @@ def conversations(record: Json, source: Source) -> list[Unfolded] | None:
 
 
 def message(record: Json, _source: Source) -> Json | None:
-    if not ("role" in record and "parts" in record) or "content" in record or has_text(record):
+    if not ("role" in record and "parts" in record) or has_content(record):
         return None
     parts = record["parts"] if isinstance(record["parts"], list) else [record["parts"]]
     said = [part for part in parts if not (isinstance(part, dict) and part.get("thought"))]

@@ -1,6 +1,6 @@
 """LangChain's messages, as `dumpd`, `messages_to_dict` and `model_dump` write them."""
 
-from nearfar.transfer.formats.source import Json, Source, has_text, without
+from nearfar.transfer.formats.source import Json, Source, has_content, without
 from nearfar.transfer.reading.layouts import Unfolded
 
 
@@ -17,9 +17,7 @@ def message(record: Json, _source: Source) -> Json | None:
             return {"role": _role(class_name)} | dict(inner)
         case {"type": str(type_), "content": _, "additional_kwargs": _}:
             return {"role": _role(type_)} | record
-        case {"type": role, "data": {"content": _} as inner} if "content" not in record and not has_text(
-            record
-        ):
+        case {"type": role, "data": {"content": _} as inner} if not has_content(record):
             return {"role": role} | without(record, "data") | dict(inner)
     return None
 

@@ -4,8 +4,8 @@ from contextlib import suppress
 from datetime import date, timedelta
 
 from nearfar.transfer.formats.source import TEXTLESS, Json, Source, has_text, holds_memories
+from nearfar.transfer.reading.json_records import is_list
 from nearfar.transfer.reading.layouts import Unfolded
-from nearfar.transfer.reading.long_list import is_list
 
 
 def conversations(record: Json, source: Source) -> list[Unfolded] | None:

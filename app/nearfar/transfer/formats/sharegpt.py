@@ -2,9 +2,9 @@
 
 from inscriptis import get_text
 
-from nearfar.transfer.formats.source import Json, Source, has_text, holds_memories, without
+from nearfar.transfer.formats.source import Json, Source, has_content, holds_memories, without
+from nearfar.transfer.reading.json_records import is_list
 from nearfar.transfer.reading.layouts import Unfolded
-from nearfar.transfer.reading.long_list import is_list
 
 # The site saved answers as the page had shown them.
 _PAGE = '<div class="markdown'
@@ -24,7 +24,7 @@ def conversations(record: Json, source: Source) -> list[Unfolded] | None:
 
 
 def message(record: Json, _source: Source) -> Json | None:
-    if not ("from" in record and "value" in record) or "content" in record or has_text(record):
+    if not ("from" in record and "value" in record) or has_content(record):
         return None
     text = record["value"]
     if isinstance(text, str) and text.startswith(_PAGE):

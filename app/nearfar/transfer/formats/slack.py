@@ -16,7 +16,7 @@ from nearfar.transfer.formats.source import (
     scalars,
     without,
 )
-from nearfar.transfer.reading.long_list import is_list
+from nearfar.transfer.reading.json_records import is_list
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _TIME = re.compile(r"\d{10}\.\d{6}")
@@ -31,7 +31,7 @@ def reader(first: Any, source: Source) -> Rewrite | None:
         return None
     names = {
         each["user"]: name
-        for record in source.records()
+        for _, record in source.records()
         for each in _messages_in(record)
         if _is_message(each) and isinstance(each.get("user"), str)
         if (name := _name(each.get("user_profile")))

@@ -8,8 +8,8 @@ from typing import Any
 
 from nearfar.domain import moments
 from nearfar.transfer.options import Notes
+from nearfar.transfer.reading.json_records import is_list
 from nearfar.transfer.reading.layouts import Conversations, fields_among, fingerprint
-from nearfar.transfer.reading.long_list import is_list
 
 Json = dict[str, Any]
 # Rewrites each record of a file whose records cannot be read one by one.
@@ -17,6 +17,7 @@ Rewrite = Callable[[Any], Any]
 
 # Stands for whatever nobody said, so that it is counted as skipped.
 TEXTLESS: Json = {"role": "nobody", "content": None}
+FORKS_LEFT_OUT = "answers that were regenerated or edited away were left out"
 _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
@@ -24,8 +25,8 @@ _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 class Source:
     path: PurePosixPath
     notes: Notes
-    # All of the file's records from its start, for a look ahead.
-    records: Callable[[], Iterator[Any]]
+    # All of the file's records from its start, each with its line, for a look ahead.
+    records: Callable[[], Iterator[tuple[int, Any]]]
     # The names in another file of the import that lists users; empty when there is none.
     users_in: Callable[[PurePosixPath], dict[str, str]]
     # The caller has said where all memories go.
@@ -57,6 +58,10 @@ def has_text(record: Json) -> bool:
     return any(name == "content" and isinstance(record[key], str) for key, name in fields.items())
 
 
+def has_content(record: Json) -> bool:
+    return "content" in record or has_text(record)
+
+
 def holds_memories(record: Json) -> bool:
     return has_text(record) or any(is_list(record.get(key)) for key in ("messages", "memories"))
 
@@ -79,6 +84,19 @@ def texts_in(content: Any, type_: str | None = None) -> list[str]:
         return [content] if isinstance(content, str) else []
     parts = (part for part in content if isinstance(part, dict) and type_ in (None, part.get("type")))
     return [part["text"] for part in parts if isinstance(part.get("text"), str)]
+
+
+def branch_to(nodes: Json, last: Any, parent_key: str) -> list[Json]:
+    """A chat forks wherever a question was edited or an answer regenerated.
+
+    This leads from the root to `last`, the node that was on screen, or else to the final node.
+    """
+    at = last if isinstance(last, str) and last in nodes else next(reversed(nodes), None)
+    branch: dict[str, Json] = {}
+    while isinstance(at, str) and at not in branch and isinstance(node := nodes.get(at), dict):
+        branch[at] = node
+        at = node.get(parent_key)
+    return list(reversed(branch.values()))
 
 
 def id_as_written(conversation: Any, speaker: Any, text: str, time: Any) -> str | None:

@@ -11,8 +11,8 @@ from nearfar.transfer.formats.source import (
     lacks_other_text,
     without,
 )
+from nearfar.transfer.reading.json_records import is_list
 from nearfar.transfer.reading.layouts import Unfolded
-from nearfar.transfer.reading.long_list import is_list
 
 _DEEPEST = 100
 

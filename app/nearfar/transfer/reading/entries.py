@@ -6,15 +6,13 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from nearfar.domain.namespace import NamespaceSettings
 from nearfar.errors import InvalidInputError, TooLargeError
-from nearfar.transfer.formats.companions import is_companion
-from nearfar.transfer.formats.known import file_reader, plain_message, unfolded
+from nearfar.transfer.formats.known import file_reader, is_companion, plain_message, unfolded
 from nearfar.transfer.formats.slack import names_of
 from nearfar.transfer.formats.source import Rewrite, Source
 from nearfar.transfer.options import BadRecordError, ImportOptions, Notes
 from nearfar.transfer.reading.csv_records import csv_records
-from nearfar.transfer.reading.frame import Frame
+from nearfar.transfer.reading.frame import Declared, Frame
 from nearfar.transfer.reading.json_records import first_character, json_records
 from nearfar.transfer.reading.layouts import Conversations
 from nearfar.transfer.reading.text import Text
@@ -24,7 +22,7 @@ OpenOther = Callable[[PurePosixPath], Text | None]
 
 
 class Entry(NamedTuple):
-    """What should be one memory."""
+    """What should be one memory, unless `raw` is a namespace that an export has `Declared`."""
 
     line: int
     # Counts the file's records. The messages of one conversation have the same number.
@@ -40,14 +38,6 @@ class Entry(NamedTuple):
     item: str = ""
 
 
-class Declared(NamedTuple):
-    """A namespace that an export names, even if it is empty."""
-
-    line: int
-    name: str
-    settings: NamespaceSettings
-
-
 class Entries:
     """Serves all the files of one import."""
 
@@ -60,22 +50,20 @@ class Entries:
         self._met: set[int] = set()
         self._conversations = Conversations()
 
-    def read(self, text: Text, path: PurePosixPath) -> Iterator[Entry | Declared]:
+    def read(self, text: Text, path: PurePosixPath) -> Iterator[Entry]:
         """`path` is the file's within its folder or zip, or else its bare name."""
-        if not (first := first_character(text)):
-            raise InvalidInputError(None, "the file is empty", "check the command that wrote it")
         looked_ahead = False
 
-        def look_ahead() -> Iterator[Any]:
+        def from_start() -> Iterator[tuple[int, Any]]:
             nonlocal looked_ahead
             looked_ahead = True
             text.rewind()
-            return (record for _, record in json_records(text, self._scratch))
+            return json_records(text, self._scratch)
 
         given = self._options.namespace is not None
         self._conversations.start_file()
-        source = Source(path, self._notes, look_ahead, self._users_in, given, self._met, self._conversations)
-        if first not in "{[":
+        source = Source(path, self._notes, from_start, self._users_in, given, self._met, self._conversations)
+        if first_character(text) not in "{[":
             yield from _entries(csv_records(text, self._notes), None, source)
             return
         records = json_records(text, self._scratch)
@@ -89,11 +77,8 @@ class Entries:
         except BadRecordError:
             raise
         except InvalidInputError as fault:
-            raise fault.recast(BadRecordError).at(f"line {opening[0]}") from None
-        if looked_ahead:
-            text.rewind()
-        records = json_records(text, self._scratch) if looked_ahead else chain([opening], records)
-        yield from _entries(records, rewrite, source)
+            raise fault.at(f"line {opening[0]}") from None
+        yield from _entries(from_start() if looked_ahead else chain([opening], records), rewrite, source)
 
     def _read_users(self, path: PurePosixPath) -> dict[str, str]:
         if (text := self._open_other(path)) is None:
@@ -106,14 +91,12 @@ class Entries:
             text.close()
 
 
-def _entries(
-    records: Iterator[tuple[int, Any]], rewrite: Rewrite | None, source: Source
-) -> Iterator[Entry | Declared]:
+def _entries(records: Iterator[tuple[int, Any]], rewrite: Rewrite | None, source: Source) -> Iterator[Entry]:
     frame, last_line = Frame(), 0
     for number, (line, record) in enumerate(records):
-        if frame.takes(line, record):
-            if "name" in record:
-                yield Declared(line, record["name"], frame.settings[record["name"]])
+        if taken := frame.take(line, record):
+            if isinstance(taken, Declared):
+                yield Entry(line, number, "", taken, {})
             continue
         # In an array on one line, the line alone would not say which record is meant.
         which = f"record {number + 1}" if line == last_line else ""
@@ -126,5 +109,5 @@ def _entries(
                         line, number, which, message, shared, frame.model, f"{key}[{at}]" if key else ""
                     )
         except InvalidInputError as fault:
-            raise fault.recast(BadRecordError).at(f"line {line}", which) from None
+            raise fault.at(f"line {line}", which) from None
     frame.require_end()

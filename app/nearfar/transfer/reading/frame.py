@@ -1,15 +1,15 @@
 """The lines of an export that are not memories: its model, its namespaces' settings and its end."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from nearfar.domain.faults import explained, field_path
+from nearfar.domain.faults import explained
 from nearfar.domain.fields import Label, Name
 from nearfar.domain.memory import Input
 from nearfar.domain.namespace import NamespaceSettings
 from nearfar.transfer.exporting import MARK, VERSION
-from nearfar.transfer.options import BadRecordError, at_line
+from nearfar.transfer.options import at_line
 
 
 class _Start(Input):
@@ -18,7 +18,9 @@ class _Start(Input):
     model: Label
 
 
-class _Namespace(Input):
+class Declared(Input):
+    """A namespace that an export names, even if it is empty."""
+
     nearfar: Literal["namespace"]
     name: Name
     settings: NamespaceSettings
@@ -29,49 +31,42 @@ class _End(Input):
     memories: int
 
 
-_LINE: TypeAdapter[_Start | _Namespace | _End] = TypeAdapter(
-    Annotated[_Start | _Namespace | _End, Field(discriminator=MARK)]
-)
+_LINES: dict[str, type[Input]] = {"export": _Start, "namespace": Declared, "end": _End}
 
 
 class Frame:
     def __init__(self) -> None:
         # Whose vectors the lines hold; None outside an export.
         self.model: str | None = None
-        self.settings: dict[str, NamespaceSettings] = {}
         self._started_at = self._memories = 0
 
-    def takes(self, line: int, record: Any) -> bool:
-        """Every record passes through here. True for those that are the frame's own."""
-        if not isinstance(record, dict) or record.get(MARK) not in ("export", "namespace", "end"):
+    def take(self, line: int, record: Any) -> Input | None:
+        """Every record passes through here. None for those that are not the frame's own."""
+        if not isinstance(record, dict) or record.get(MARK) not in tuple(_LINES):
             self._memories += 1
-            return False
+            return None
         if record[MARK] == "export" and record.get("version") != VERSION:
             raise at_line(
                 line, f"only exports of version {VERSION} can be read", "upgrade nearfar", field="version"
             )
         try:
-            parsed = _LINE.validate_python(record)
+            parsed = _LINES[record[MARK]].model_validate(record)
         except ValidationError as error:
-            raise (
-                explained(error, name=lambda at: field_path(at[1:])).recast(BadRecordError).at(f"line {line}")
-            ) from None
+            raise explained(error).at(f"line {line}") from None
         if isinstance(parsed, _Start):
             self.require_end()
             self.model, self._started_at, self._memories = parsed.model, line, 0
-        elif isinstance(parsed, _Namespace):
-            self.settings[parsed.name] = parsed.settings
-        elif self.model is None:
-            raise at_line(line, "ends an export whose first line is missing", "export or copy it again")
-        elif parsed.memories != self._memories:
-            raise at_line(
-                line,
-                f"the export had {parsed.memories:,} memories, but {self._memories:,} are here",
-                "copy it again or, if you edited it, correct the number on this line",
-            )
-        else:
+        elif isinstance(parsed, _End):
+            if self.model is None:
+                raise at_line(line, "ends an export whose first line is missing", "export or copy it again")
+            if parsed.memories != self._memories:
+                raise at_line(
+                    line,
+                    f"the export had {parsed.memories:,} memories, but {self._memories:,} are here",
+                    "copy it again or, if you edited it, correct the number on this line",
+                )
             self.model = None
-        return True
+        return parsed
 
     def require_end(self) -> None:
         if self.model is not None:

@@ -1,15 +1,16 @@
 """JSON Lines, JSON arrays and indented objects, one record at a time and each with its line."""
 
 import json
+import pickle
 import re
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from nearfar.domain.value_count import ValueCount, require_few_values
 from nearfar.errors import TooLargeError
 from nearfar.transfer.options import at_line
-from nearfar.transfer.reading.long_list import LongList
 from nearfar.transfer.reading.text import Text, too_large
 
 MAX_RECORD = 32 * 2**20
@@ -49,6 +50,29 @@ def json_records(text: Text, scratch: Path | None = None) -> Iterator[tuple[int,
             yield from scanner.items()
         else:
             yield scanner.line, scanner.value(_RECORD)
+
+
+class LongList:
+    """An array too long to hold, such as a chat of years. It waits in the import's private folder."""
+
+    def __init__(self, folder: Path, items: Iterable[tuple[int, Any]]) -> None:
+        self._path, self._length = folder / f"list-{uuid.uuid4().hex}", 0
+        with self._path.open("wb") as file:
+            for line, item in items:
+                try:
+                    pickle.dump(item, file)
+                except RecursionError:
+                    raise at_line(line, "is nested too deeply", "mend it") from None
+                self._length += 1
+
+    def __iter__(self) -> Iterator[Any]:
+        with self._path.open("rb") as file:
+            for _ in range(self._length):
+                yield pickle.load(file)
+
+
+def is_list(value: Any) -> TypeGuard[Iterable[Any]]:
+    return isinstance(value, list | LongList)
 
 
 class _Scanner:

@@ -13,7 +13,7 @@ from nearfar.domain.fields import MAX_JSON_BYTES
 from nearfar.domain.memory import Draft
 from nearfar.errors import InvalidInputError
 from nearfar.transfer.options import Notes
-from nearfar.transfer.reading.long_list import LongList
+from nearfar.transfer.reading.json_records import LongList
 
 # Other programs' names, best first. One counts only in a record that lacks ours.
 _ALIASES = {
@@ -74,13 +74,13 @@ class Conversations:
         self._repeats: Counter[int] = Counter()
 
     def unfold(self, record: Any) -> Unfolded:
-        key = _list_key(record)
-        if key is None:
-            return Unfolded(None, [record], {})
-        shared = {name: value for name, value in record.items() if name != key and value is not None}
-        if key == "messages":
-            return self.chat(record[key], shared)
-        return Unfolded(key, record[key], _without_id(shared))
+        for key in ("messages", "memories") if isinstance(record, dict) and "content" not in record else ():
+            if isinstance(items := record.get(key), list | LongList | Iterator):
+                shared = {name: value for name, value in record.items() if name != key and value is not None}
+                if key == "messages":
+                    return self.chat(items, shared)
+                return Unfolded(key, items, _without_id(shared))
+        return Unfolded(None, [record], {})
 
     def chat(self, messages: Iterable[Any], keys: dict[str, Any], key: str = "messages") -> Unfolded:
         """The messages of one conversation, which has a name from here on."""
@@ -109,14 +109,6 @@ class Conversations:
 def _without_id(shared: dict[str, Any]) -> dict[str, Any]:
     """The record's id is not that of each of its memories."""
     return {"record_id" if name == "id" else name: value for name, value in shared.items()}
-
-
-def _list_key(record: Any) -> str | None:
-    if isinstance(record, dict) and "content" not in record:
-        for key in ("messages", "memories"):
-            if isinstance(record.get(key), list | LongList | Iterator):
-                return key
-    return None
 
 
 def fingerprint(conversation: str | None, speaker: str | None, content: str, context: object) -> str:

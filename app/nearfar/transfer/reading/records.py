@@ -1,7 +1,5 @@
 """From one record of a file to a memory that is fit to store."""
 
-import json
-from dataclasses import dataclass
 from datetime import UTC
 from typing import Annotated, Any
 
@@ -10,15 +8,17 @@ from pydantic import Field, ValidationError
 
 from nearfar.domain import moments
 from nearfar.domain.embedded import Embedded, ModelIdentity, same_model
-from nearfar.domain.faults import explained, quoted
+from nearfar.domain.faults import explained, quoted, some_of
 from nearfar.domain.fields import MAX_NAME, Name
 from nearfar.domain.memory import Draft
 from nearfar.domain.moments import NoTimeError
 from nearfar.errors import BadValueError, InvalidInputError
 from nearfar.service.vectors import supplied
 from nearfar.transfer.options import ImportOptions, NoMemoryError, Notes
+from nearfar.transfer.reading.entries import Entry
 from nearfar.transfer.reading.layouts import fields_among, fingerprint, is_alias, text_of
 from nearfar.transfer.reading.times import read_time
+from nearfar.transfer.staged import Staged, sorted_json
 
 _EXPORTED = ("vector_supplied", "spans", "default_expiry")
 _LABELS = ("id", "conversation", "speaker", "supersedes", "superseded_by", "namespace")
@@ -37,40 +37,30 @@ class Record(Draft):
     default_expiry: bool = False
 
 
-@dataclass(slots=True)
-class Checked:
-    record: Record
-    # None when its content has to be embedded.
-    embedded: Embedded | None
-    # Its links are stored as they are.
-    restored: bool
-    # The record's own, or else made from what tells it from others: the same on every run.
-    id: str
-    # For when another memory has that id.
-    spare_id: str
-
-
 class Checker:
     def __init__(self, options: ImportOptions, model: ModelIdentity, can_embed: bool, notes: Notes) -> None:
         self._time_option = options.spelt("time_format")
         self._options, self._model, self._can_embed, self._notes = options, model, can_embed, notes
         self.zone = moments.zone_named(options.timezone) if options.timezone else UTC
+        self._shared: dict[str, Any] = {}
+        self._inherited: dict[str, Any] = {}
         self.start_file()
 
     def start_file(self) -> None:
         self._last_turn: tuple[str | None, str] = (None, "")
 
-    def inherited(self, line: int, shared: dict[str, Any]) -> dict[str, Any]:
+    def _inherit_from(self, line: int, shared: dict[str, Any]) -> dict[str, Any]:
         """The fields that a conversation's own keys give each of its messages."""
-        if not shared:
-            return {}
-        fields, extra = self._split(line, shared)
-        if isinstance(metadata := fields.get("metadata", {}), dict):
-            fields["metadata"] = extra | metadata
-        return fields
+        if shared and shared is not self._shared:
+            fields, extra = self._split(line, shared)
+            if isinstance(metadata := fields.get("metadata", {}), dict):
+                fields["metadata"] = extra | metadata
+            self._shared, self._inherited = shared, fields
+        return self._inherited if shared else {}
 
-    def check(self, line: int, raw: Any, inherited: dict[str, Any], model: str | None) -> Checked | None:
-        """None for a message with no text. `model` made the record's vectors, if that is known."""
+    def check(self, entry: Entry) -> Staged | None:
+        """None for a message with no text."""
+        line, raw, inherited = entry.line, entry.raw, self._inherit_from(entry.line, entry.shared)
         if not isinstance(raw, dict):
             raise NoMemoryError("record", 'should be a JSON object, such as {"content": "..."}', None)
         fields, extra = self._split(line, raw)
@@ -89,11 +79,26 @@ class Checker:
         except ValidationError as error:
             refusal = _explain(error, raw, self._time_option)
             raise refusal if isinstance(content, str) else refusal.recast(NoMemoryError) from None
-        id_ = record.id or self._fingerprint(record, fields.get("timestamp"))
-        spare_id = self._spare_id(id_, record, fields.get("timestamp"))
-        self._last_turn = (record.conversation, record.content)
-        restored = record.vector_supplied is not None or record.superseded_by is not None
-        return Checked(record, self._vectors(line, record, model), restored, id_, spare_id)
+        time = record.timestamp
+        if time is not None and self.zone is not UTC:
+            # Read without the zone, so that a rerun with the right zone finds the same ids.
+            time = moments.from_datetime(moments.parse(fields["timestamp"]))
+        id_ = record.id or self._fingerprint(record, time)
+        staged = Staged(
+            record,
+            self._vectors(line, record, entry.model),
+            restored=record.vector_supplied is not None or record.superseded_by is not None,
+            superseded_by=record.superseded_by,
+            default_expiry=record.default_expiry,
+            link_checked=True,
+            id_given=record.id is not None,
+            spare_id=_spare_id(id_, record, time),
+            dated=time is not None,
+            namespace=record.namespace,
+            exported=record.vector_supplied is not None and time is not None,
+        )
+        record.id, self._last_turn = id_, (record.conversation, record.content)
+        return staged
 
     def _convert(self, fields: dict[str, Any], raw: dict[str, Any]) -> None:
         """Numbers that stand for names, and times in the caller's format or as numbers."""
@@ -136,29 +141,13 @@ class Checker:
                 fields[field] = value
         return fields, extra
 
-    def _fingerprint(self, record: Record, time_as_written: object) -> str:
-        context: object = self._zoneless(record, time_as_written)
-        if context is None:
+    def _fingerprint(self, record: Record, time: int | None) -> str:
+        context: object = time
+        if time is None:
             # An undated "ok" is told from another log's by what it answers.
             answers = record.speaker is not None and self._last_turn[0] == record.conversation
-            context = (
-                json.dumps(json.loads(record.metadata or "{}"), sort_keys=True),
-                self._last_turn[1] if answers else "",
-            )
+            context = (sorted_json(record.metadata), self._last_turn[1] if answers else "")
         return fingerprint(record.conversation, record.speaker, record.content, context)
-
-    def _spare_id(self, id_: str, record: Record, time_as_written: object) -> str:
-        said = (record.conversation, record.speaker, record.content, self._zoneless(record, time_as_written))
-        # Without an id of its own, only its metadata can tell it from the memory that has its id.
-        about = None if record.id else record.metadata
-        suffix = xxhash.xxh3_64_hexdigest(ascii((id_, said, about)).encode())[:_SUFFIX]
-        return f"{id_[: MAX_NAME - _SUFFIX - 1]}~{suffix}"
-
-    def _zoneless(self, record: Record, time_as_written: object) -> int | None:
-        """Read without the zone, so that a rerun with the right zone finds the same ids."""
-        if record.timestamp is None or self.zone is UTC:
-            return record.timestamp
-        return moments.from_datetime(moments.parse(time_as_written))
 
     def _vectors(self, line: int, record: Record, model: str | None) -> Embedded | None:
         vector, ours = record.vector, self._model
@@ -191,6 +180,14 @@ class Checker:
         if not all(start < end <= len(record.content) for start, end in spans):
             raise InvalidInputError("spans", "do not fit the content", "remove `vector` to embed it again")
         return Embedded(vector.reshape(chunks, -1), spans)
+
+
+def _spare_id(id_: str, record: Record, time: int | None) -> str:
+    said = (record.conversation, record.speaker, record.content, time)
+    # Without an id of its own, only its metadata can tell it from the memory that has its id.
+    about = None if record.id else record.metadata
+    suffix = xxhash.xxh3_64_hexdigest(ascii((id_, said, about)).encode())[:_SUFFIX]
+    return f"{id_[: MAX_NAME - _SUFFIX - 1]}~{suffix}"
 
 
 def _is_message(raw: dict[str, Any]) -> bool:
@@ -235,8 +232,7 @@ def _explain(error: ValidationError, raw: dict[str, Any], time_option: str) -> I
         if fault.field and found["type"] == "missing":
             fault.fix = "add it, or remove a record that is no memory"
             if filled := [key for key, value in raw.items() if value is not None]:
-                more = ", …" * (len(filled) > _KEYS_SHOWN)
-                fault.fix += f" (this one has {', '.join(map(quoted, filled[:_KEYS_SHOWN]))}{more})"
+                fault.fix += f" (this one has {some_of(filled, _KEYS_SHOWN)})"
         elif fault.field and isinstance(found.get("ctx", {}).get("error"), NoTimeError):
             fault.fix = f"for another form give the option {time_option}, such as %d/%m/%Y %H:%M"
     return refusal
