@@ -1,6 +1,6 @@
 """What a route takes from its request: the service, access, a thread, and input, of which none is ignored."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
 from fastapi import Request
@@ -64,27 +64,30 @@ register_url_convertor("name", _NameConvertor())
 
 
 async def read_body(request: Request, *, with_query: bool = False, batch: bool = False) -> bytes:
-    """Counted as it streams, so that one past the limit is refused before it is held.
-
-    The values in a `batch` are counted later, by the worker process that parses it.
-    """
+    """The values in a `batch` are counted later, by the worker process that parses it."""
     if request.scope["query_string"] and not with_query:
         name = next(iter(request.query_params), "")
         raise InvalidInputError(quoted(name), "this call takes no query parameters", "put it in the body")
-    limit: int = request.app.state.service.settings.max_body_bytes
-    declared, size, parts = int(request.headers.get("content-length", 0)), 0, []
+    declared, parts = int(request.headers.get("content-length", 0)), []
     # A short body cannot hold too many.
     values = None if batch or 0 < declared <= MAX_VALUES else ValueCount(MAX_VALUES)
+    async for part in body_parts(request, service_of(request).settings.max_body_bytes, "send less at a time"):
+        if values is not None:
+            values.add(part)
+        parts.append(part)
+    return b"".join(parts)
+
+
+async def body_parts(request: Request, limit: int, fix: str) -> AsyncIterator[bytes]:
+    """Counted as they stream, so that a body past the limit is refused before it is held."""
+    declared, size = int(request.headers.get("content-length", 0)), 0
     if declared <= limit:
         async for part in request.stream():
             if (size := size + len(part)) > limit:
                 break
-            if values is not None:
-                values.add(part)
-            parts.append(part)
+            yield part
     if max(declared, size) > limit:
-        raise TooLargeError("body", f"is over the limit of {limit:,} bytes", "send less at a time")
-    return b"".join(parts)
+        raise TooLargeError("body", f"is over the limit of {limit:,} bytes", fix)
 
 
 def query_of(request: Request, model: type[Model]) -> Model:

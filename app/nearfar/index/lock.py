@@ -1,7 +1,8 @@
 """A lock for many readers or one writer."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class ReadWriteLock:
@@ -13,19 +14,31 @@ class ReadWriteLock:
         self._changed = threading.Condition(threading.Lock())
         self._issued = self._serving = self._readers = 0
 
-    def reading(self) -> "_Held":
+    @contextmanager
+    def reading(self) -> Iterator[None]:
         with self._changed:
             self._wait_for_turn()
             self._readers += 1
             self._next_turn()
-        return _Held(self._stop_reading)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._readers -= 1
+                if not self._readers and self._serving != self._issued:
+                    self._changed.notify_all()
 
-    def writing(self) -> "_Held":
+    @contextmanager
+    def writing(self) -> Iterator[None]:
         with self._changed:
             self._wait_for_turn()
             while self._readers:
                 self._changed.wait()
-        return _Held(self._stop_writing)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._next_turn()
 
     def _wait_for_turn(self) -> None:
         ticket = self._issued
@@ -37,26 +50,3 @@ class ReadWriteLock:
         self._serving += 1
         if self._serving != self._issued:
             self._changed.notify_all()
-
-    def _stop_reading(self) -> None:
-        with self._changed:
-            self._readers -= 1
-            if not self._readers and self._serving != self._issued:
-                self._changed.notify_all()
-
-    def _stop_writing(self) -> None:
-        with self._changed:
-            self._next_turn()
-
-
-class _Held:
-    __slots__ = ("_release",)
-
-    def __init__(self, release: Callable[[], None]) -> None:
-        self._release = release
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        self._release()

@@ -23,17 +23,12 @@ FIELDS_AND_VECTORS = (*FIELDS, memories.c.vectors, memories.c.spans, memories.c.
 
 
 def to_memory(row: Sequence[Any]) -> Memory:
-    """From a row of `FIELDS` or of `FIELDS_AND_VECTORS`."""
-    if len(row) == len(FIELDS):
-        return Memory(*row)
-    memory = Memory(*row[: len(FIELDS)])
-    memory.embedded = to_embedded(*row[len(FIELDS) :])
-    return memory
-
-
-def to_embedded(vectors: bytes, spans: bytes | None, supplied: bool) -> Embedded:
+    """From a row of `FIELDS_AND_VECTORS`."""
+    *fields, vectors, spans, supplied = row
     pairs = tuple(map(tuple, np.frombuffer(spans, "<i4").reshape(-1, 2).tolist())) if spans else ()
-    return Embedded(np.frombuffer(vectors, "<f4").reshape(len(pairs) or 1, -1), pairs, supplied)
+    memory = Memory(*fields)
+    memory.embedded = Embedded(np.frombuffer(vectors, "<f4").reshape(len(pairs) or 1, -1), pairs, supplied)
+    return memory
 
 
 def from_embedded(embedded: Embedded) -> tuple[bytes | None, bytes]:

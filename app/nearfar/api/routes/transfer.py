@@ -11,12 +11,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from nearfar.api.inputs import access_of, in_thread, query_of, scheduler_of, service_of
+from nearfar.api.inputs import access_of, body_parts, in_thread, query_of, scheduler_of, service_of
 from nearfar.api.openapi import documented
 from nearfar.api.views import json_response
 from nearfar.domain.fields import DEFAULT_NAMESPACE
 from nearfar.domain.memory import InNamespace
-from nearfar.errors import InvalidInputError, TooLargeError
+from nearfar.errors import InvalidInputError
 from nearfar.limits.workers import WORTH_A_WORKER
 from nearfar.service.parts import Service
 from nearfar.transfer.exporting import export_to_path
@@ -100,27 +100,14 @@ async def import_memories(request: Request) -> Response:
         )
     with _folder(request) as folder:
         limit, upload = service.settings.max_import_bytes, folder / "upload"
-        is_large = await _receive(request, upload, limit) > WORTH_A_WORKER or is_zip(upload)
+        fix = "split the file, use `nearfar import`, or raise NEARFAR_MAX_IMPORT_BYTES"
+        with upload.open("wb") as file:
+            async for part in body_parts(request, limit, fix):
+                await asyncio.to_thread(file.write, part)
+        is_large = upload.stat().st_size > WORTH_A_WORKER or is_zip(upload)
         importing = Import(service, options, access, large=is_large, most_unpacked=limit)
         given = Given(upload, options.name or "", options.name or "")
         report = await in_thread(
             request, "import", lambda _: importing.run([given], folder), options.namespace or ""
         )
     return json_response(report.model_dump() | ({"dry_run": True} if options.dry_run else {}))
-
-
-async def _receive(request: Request, path: Path, limit: int) -> int:
-    size = 0
-    if int(request.headers.get("content-length", 0)) <= limit:
-        with path.open("wb") as file:
-            async for piece in request.stream():
-                if (size := size + len(piece)) > limit:
-                    break
-                await asyncio.to_thread(file.write, piece)
-            else:
-                return size
-    raise TooLargeError(
-        "body",
-        f"is over the limit of {limit:,} bytes",
-        "split the file, use `nearfar import`, or raise NEARFAR_MAX_IMPORT_BYTES",
-    )

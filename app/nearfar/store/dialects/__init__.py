@@ -1,8 +1,9 @@
 """What the store asks of a database, which Postgres and SQLite each do in their own way."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,7 +14,9 @@ Keys = Sequence[int] | Sequence[str]
 Rows = Sequence[Sequence[Any]]
 
 
-class Dialect(Protocol):
+class Dialect:
+    """Each inherits the steps that it has no need to do in its own way."""
+
     engine: sa.Engine
     # Where the database is, with no password.
     location: str
@@ -22,31 +25,36 @@ class Dialect(Protocol):
 
     def write_turn(self) -> AbstractContextManager[object]:
         """Held around a write transaction, and around `erase_leftovers`."""
+        return nullcontext()
 
     def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
         """Clears a cause that would not pass by itself."""
 
     def prepare_schema_change(self, connection: sa.Connection) -> None:
-        """Makes this transaction the only one that migrates."""
+        """Makes this transaction the only one that migrates, if a write transaction is not alone anyway."""
 
+    @abstractmethod
     def each_key(self, query: sa.Select[Any], column: sa.Column[Any]) -> sa.Subquery:
         """`query` for the rows whose `column` is among the parameter `keys`, as one index probe a key."""
 
+    @abstractmethod
     def fetch_keyed(
         self, connection: sa.Connection, query: sa.Select[Any], namespace: int, keys: Keys
     ) -> Rows:
         """Runs a query that was built once around `each_key`."""
 
+    @abstractmethod
     def byte_length(self, text: sa.Column[str]) -> sa.ColumnElement[int]: ...
 
     def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
-        """Against other writers, until the transaction ends."""
+        """Against other writers, until the transaction ends, if it is not alone anyway."""
 
+    @abstractmethod
     def insert_if_absent(self, table: sa.Table) -> sa.Insert: ...
 
-    def insert_many(
-        self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]
-    ) -> None: ...
+    def insert_many(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
+        names = table.columns.keys()
+        connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
 
     def erase_leftovers(self, connection: sa.Connection) -> None:
         """Clears what deleted rows left behind, where the database does not do so itself."""
@@ -66,8 +74,3 @@ def create_engine(driver: str, connect: Callable[[], Any], timeout: float, **opt
         hide_parameters=True,
         **options,
     )
-
-
-def insert_each(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
-    names = table.columns.keys()
-    connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])

@@ -1,7 +1,7 @@
 """Postgres, the store that replicas share."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from nearfar.errors import ConfigurationError
-from nearfar.store.dialects import Keys, Rows, create_engine, insert_each
+from nearfar.store.dialects import Dialect, Keys, Rows, create_engine
 
 _MIGRATION_LOCK = 0x6E656172666172
 # Fewer rows than this are quicker through INSERT, which needs no extra round trip.
@@ -27,7 +27,7 @@ _PLANNER_SETTINGS = ("enable_seqscan = off", "enable_bitmapscan = off", "jit = o
 _LONGEST_MIGRATION_SECONDS = 3600
 
 
-class Postgres:
+class Postgres(Dialect):
     def __init__(self, url: str, timeout: float) -> None:
         self._timeout = timeout
         parameters = _parse_url(url, timeout)
@@ -47,9 +47,6 @@ class Postgres:
             "; SELECT set_config('synchronous_commit', 'on', true)"
             " WHERE current_setting('synchronous_commit') = 'off'"
         )
-
-    def write_turn(self) -> AbstractContextManager[object]:
-        return nullcontext()
 
     def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
         if isinstance(getattr(outage, "orig", None), psycopg.errors.LockNotAvailable):
@@ -103,7 +100,7 @@ class Postgres:
 
     def insert_many(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
         if len(rows) < _COPY_FROM_ROWS:
-            return insert_each(connection, table, rows)
+            return super().insert_many(connection, table, rows)
         types = [column.type.compile(self.engine.dialect).split()[0].lower() for column in table.columns]
         names = ", ".join(f'"{name}"' for name in table.columns.keys())  # noqa: SIM118
         statement = f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)"
@@ -112,9 +109,6 @@ class Postgres:
             for row in rows:
                 copy.write_row(row)
         return None
-
-    def erase_leftovers(self, connection: sa.Connection) -> None:
-        """Autovacuum does."""
 
 
 def _parse_url(url: str, timeout: float) -> dict[str, Any]:

@@ -13,12 +13,12 @@ from filelock import FileLock, Timeout
 from sqlalchemy.dialects import sqlite
 
 from nearfar.errors import ConfigurationError, StoreUnavailableError
-from nearfar.store.dialects import Keys, Rows, create_engine, insert_each
+from nearfar.store.dialects import Dialect, Keys, Rows, create_engine
 
 _BUSY = (None, "the database is busy with another write", "try again")
 
 
-class SQLite:
+class SQLite(Dialect):
     begin_snapshot = "BEGIN"
     begin_write = "BEGIN IMMEDIATE"
 
@@ -76,12 +76,6 @@ class SQLite:
         finally:
             self._writer.release()
 
-    def recover_from(self, outage: sa.exc.SQLAlchemyError) -> None:
-        """A lock ends with its process."""
-
-    def prepare_schema_change(self, connection: sa.Connection) -> None:
-        """A write transaction is already alone."""
-
     def each_key(self, query: sa.Select[Any], column: sa.Column[Any]) -> sa.Subquery:
         keys = sa.func.json_each(sa.bindparam("keys")).table_valued("value")
         return query.where(column.in_(sa.select(keys.c.value))).subquery()
@@ -94,14 +88,8 @@ class SQLite:
     def byte_length(self, text: sa.Column[str]) -> sa.ColumnElement[int]:
         return sa.func.length(sa.cast(text, sa.LargeBinary))
 
-    def lock_table(self, connection: sa.Connection, table: sa.Table) -> None:
-        """A write transaction is already alone."""
-
     def insert_if_absent(self, table: sa.Table) -> sa.Insert:
         return sqlite.insert(table).on_conflict_do_nothing()
-
-    def insert_many(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
-        insert_each(connection, table, rows)
 
     def erase_leftovers(self, connection: sa.Connection) -> None:
         """Empties the write-ahead log. While a reader needs it, the next sweep tries again."""
