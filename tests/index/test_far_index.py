@@ -157,7 +157,7 @@ def test_rows_of_several_chunks_score_by_their_best_through_every_shortcut(start
             chunks[id_] = some / np.linalg.norm(some, axis=1, keepdims=True)
             embedded = Embedded(some.astype(np.float32), ((0, 2),) * len(some), supplied=True)
             batch.append(Incoming(Draft(id=id_, content="ok"), embedded))
-        remember_read(service.service, lambda: ("default", batch), bulk=False)
+        remember_read(service.service, lambda: ("default", batch), large=False)
 
     def check(aimed_at):
         found = []
