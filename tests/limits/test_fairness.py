@@ -6,6 +6,7 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -91,16 +92,31 @@ def test_slow_filtered_recalls_hold_up_neither_readiness_nor_other_recalls(start
             assert ids(meanwhile(lambda asked=asked: running.recall(vector=axis(1), **asked))) == ["a"]
 
 
-def test_recalls_of_a_cold_namespace_hold_up_no_warm_one(start, monkeypatch):
-    running = start(**OWN_VECTORS)
-    running.load([note("a")], namespace="cold")
+@pytest.mark.parametrize(
+    "asked",
+    [[["cold0"]] * 14, [["cold0", f"new{n}"] for n in range(34)], [["warm", f"cold{n}"] for n in range(34)]],
+    ids=["one", "beside others", "many"],
+)
+def test_recalls_of_cold_namespaces_hold_up_no_warm_one(start, monkeypatch, asked):
+    running = start(**OWN_VECTORS, database_timeout_seconds=2)
+    for name in {name for names in asked for name in names if name.startswith("cold")}:
+        running.load([note("a")], namespace=name)
     running.restart()
     running.load([note("b")], namespace="warm")
-    calls = [lambda: running.recall(vector=axis(1), namespace="cold")] * 14
+    calls = [partial(running.recall, vector=axis(1), namespaces=names) for names in asked]
     with holding(monkeypatch, Loader, "load", calls) as meanwhile:
-        in_flight(running, 14)
+        in_flight(running, len(calls))
         meanwhile(lambda: running.call("GET", "/health/ready"))
-        assert ids(meanwhile(lambda: running.recall(vector=axis(1), namespace="warm"))) == ["b"]
+        meanwhile(lambda: running.load([note("c")], namespace="warm"))
+        assert ids(meanwhile(lambda: running.recall(vector=axis(1), namespace="warm"))) == ["c", "b"]
+
+
+def test_listing_namespaces_waits_for_no_index(start):
+    running = start(**OWN_VECTORS)
+    running.load([note("a")])
+    with ThreadPoolExecutor() as threads, running.service.cache._loaded.peek("default").lock.writing():
+        assert threads.submit(running.call, "GET", "/namespaces").result(PATIENCE)["namespaces"]
+        assert threads.submit(running.metrics).result(PATIENCE)("nearfar_index_pending_rows") == 0
 
 
 def test_a_backlog_of_large_batches_holds_up_no_other_namespace_and_stops_when_abandoned(store_settings):

@@ -37,9 +37,9 @@ def access_of(request: Request) -> Access:
     return access
 
 
-async def in_thread(request: Request, kind: Work, work: Callable[[Service], T], namespace: str = "") -> T:
-    job = request.scope.get("job") or Job()
-    return await scheduler_of(request).run(job, kind, namespace, lambda: work(service_of(request)))
+async def in_thread(request: Request, kind: Work, work: Callable[[Service], T], *namespaces: str) -> T:
+    service, job = service_of(request), request.scope.get("job") or Job()
+    return await scheduler_of(request).run(job, *service.queue_for(kind, namespaces), lambda: work(service))
 
 
 async def reading(

@@ -77,7 +77,7 @@ class IndexCache:
         if index is None and change.parent.version == 0:
             with suppress(NearfarError), self._turn(name, 0):
                 self._loaded.admit(NamespaceIndex(change.parent, self._model.dimension))
-        if self._loaded.peek(name) is None:
+        if not self.holds(name):
             return
         with suppress(NearfarError), self._turn(name):
             if (index := self._loaded.use(name)) is None:
@@ -91,6 +91,9 @@ class IndexCache:
     def refresh(self, name: str) -> None:
         with self._turn(name), self._store.snapshot() as reader:
             self._catch_up(reader, name)
+
+    def holds(self, name: str) -> bool:
+        return self._loaded.peek(name) is not None
 
     def drop(self, name: str) -> None:
         self._loaded.drop(name)
@@ -117,6 +120,10 @@ class IndexCache:
     @contextmanager
     def _caught_up(self, names: Collection[str], paths: Set[str]) -> Iterator[dict[str, View]]:
         """Views of one snapshot, whose indexes stay locked at it."""
+        # A load may be long, and must not keep the other namespaces' turns from their writers.
+        for name in names:
+            if len(names) > 1 and not self.holds(name):
+                self.refresh(name)
         while True:
             now, views, expiring = moments.now(), {}, []
             with ExitStack() as held:
@@ -161,7 +168,7 @@ class IndexCache:
         """The index as of `reader`'s snapshot. The caller took the turn before the snapshot."""
         head = reader.head(name)
         if head is None:
-            if self._loaded.peek(name) is not None:
+            if self.holds(name):
                 self.drop(name)
             return None
         self._model.require(head.model)

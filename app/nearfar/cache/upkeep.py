@@ -47,15 +47,13 @@ class Upkeep:
         self._tasks: dict[str, tuple[NamespaceIndex, Generator[None]]] = {}
         # By namespace: when a snapshot first became due, and when it last changed.
         self._unsaved: dict[str, tuple[float, float]] = {}
-        # Only a namespace with upkeep to come has pending rows, so the idle ones cost a scrape nothing.
-        pending, busy = self.pending, self._busy
-        metrics.gauge(
-            "index_pending_rows", "Rows waiting for the far index.", lambda: sum(map(pending, busy()))
-        )
-        metrics.gauge("index_busy_namespaces", "Namespaces with upkeep under way.", lambda: len(busy()))
+        # Counted as an index changes, so that whoever asks waits for no lock. Most namespaces have none.
+        self._pending: dict[str, int] = {}
+        metrics.gauge("index_pending_rows", "Rows waiting for the far index.", self._all_pending)
+        metrics.gauge("index_busy_namespaces", "Namespaces with upkeep under way.", self._count_busy)
 
     def note_change(self, index: NamespaceIndex) -> None:
-        self._loaded.weigh(index)
+        self._measure(index)
         self._changed.add(index.head.name)
 
     def note_recall(self) -> None:
@@ -93,10 +91,7 @@ class Upkeep:
 
     def pending(self, name: str) -> int:
         """Rows that wait for the graph; none while the namespace is not loaded."""
-        if (index := self._loaded.peek(name)) is None:
-            return 0
-        with index.lock.reading():
-            return upkeep.pending(index, self._policy(index))
+        return self._pending.get(name, 0) if self._loaded.peek(name) else 0
 
     def erase_if_due(self, name: str) -> None:
         if (index := self._loaded.peek(name)) and upkeep.erasure_due(index, self._policy(index)):
@@ -132,8 +127,19 @@ class Upkeep:
         window = index.head.settings.overrides().get("window", settings.window)
         return Policy(window, settings.full_scan_threshold, settings.erase_within_seconds, self._pace)
 
-    def _busy(self) -> set[str]:
-        return self._changed | set(self._tasks)
+    def _measure(self, index: NamespaceIndex) -> None:
+        self._loaded.weigh(index)
+        with index.lock.reading():
+            if rows := upkeep.pending(index, self._policy(index)):
+                self._pending[index.head.name] = rows
+            else:
+                self._pending.pop(index.head.name, None)
+
+    def _all_pending(self) -> int:
+        return sum(map(self.pending, list(self._pending)))
+
+    def _count_busy(self) -> int:
+        return len(self._changed | set(self._tasks))
 
     def _pace(self) -> Pace:
         now = time.monotonic()
@@ -167,8 +173,9 @@ class Upkeep:
             # What was just erased from memory must leave the disk too, even if nothing can take its place.
             if event == "erasure" and not self._save(index):
                 self._snapshots.remove(index.head.name)
-            self._loaded.weigh(index)
+            self._measure(index)
             yield None
+        self._measure(index)
         name, now = index.head.name, time.monotonic()
         if index.unsaved >= max(SNAPSHOT_FROM_ROWS, _SNAPSHOT_SHARE * index.rows.count):
             self._unsaved[name] = (self._unsaved.get(name, (now, now))[0], now)

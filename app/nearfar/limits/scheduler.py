@@ -12,7 +12,7 @@ from nearfar.limits.machine import CORES
 from nearfar.settings import Settings
 
 T = TypeVar("T")
-Work = Literal["health", "read", "filtered read", "write", "long write", "export", "import"]
+Work = Literal["health", "read", "filtered read", "cold read", "write", "long write", "export", "import"]
 
 MOST_TRANSFERS = 8
 # More threads than this on one namespace's recalls only compete for the GIL.
@@ -22,6 +22,8 @@ _THREADS: dict[Work, tuple[int, int]] = {
     "health": (2, 1),
     "read": (_READERS, 8),
     "filtered read": (_READERS, 4),
+    # Each loads an index, and so keeps a connection for long.
+    "cold read": (1, 8),
     "write": (4, 4),
     "long write": (2, 4),
     "export": (1, 4),

@@ -91,8 +91,7 @@ async def _run(tool: type[Tool], arguments: Json, caller: Caller) -> Json:
     try:
         return await caller.scheduler.run(
             caller.job,
-            asked.kind_of_work(),
-            asked.namespace,
+            *service.queue_for(asked.kind_of_work(), [asked.namespace]),
             lambda: asked.run(service, _zone(service, asked.namespace, caller)),
         )
     except Exception as error:

@@ -1,11 +1,13 @@
 """The parts that the service's functions work with. `nearfar.startup` puts them together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nearfar.cache.indexes import IndexCache
 from nearfar.cache.upkeep import Upkeep
 from nearfar.domain.embedded import ModelIdentity
 from nearfar.domain.ranking import Ranking
+from nearfar.limits.scheduler import Work
 from nearfar.limits.workers import Workers
 from nearfar.metrics import Metrics
 from nearfar.models.base import Embedder
@@ -27,3 +29,8 @@ class Service:
     upkeep: Upkeep
     committer: Committer
     workers: Workers[Committer]
+
+    def queue_for(self, kind: Work, names: Sequence[str]) -> tuple[Work, str]:
+        """A read that has to load an index waits among those that do, under that namespace's name."""
+        cold = [name for name in names if not self.cache.holds(name)] if kind.endswith("read") else []
+        return ("cold read", cold[0]) if cold else (kind, min(names, default=""))

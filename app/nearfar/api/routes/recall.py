@@ -62,9 +62,7 @@ async def recall_memories(request: Request) -> Response:
     def answer(service: Service) -> Response:
         return json_response(answer_view(recall(service, asked, overrides), neighbors=asked.neighbors > 0))
 
-    return await in_thread(
-        request, "filtered read" if asked.filter else "read", answer, "\0".join(asked.names())
-    )
+    return await in_thread(request, "filtered read" if asked.filter else "read", answer, *asked.names())
 
 
 @router.post(
