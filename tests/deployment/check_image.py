@@ -38,18 +38,17 @@ def test_the_last_stage_alone_serves_with_no_download(stack):
     assert not stack.is_healthy("nearfar")
 
 
-def test_the_model_inside_is_the_default_one(stack):
+def test_the_models_inside_are_the_default_ones(stack):
     """So a database can move between the image and an installed nearfar."""
     script = (
-        "import sys; from nearfar.settings import Settings;"
-        "from nearfar.models.factory import create_embedder;"
-        "print(create_embedder(Settings()).name);"
-        "print(create_embedder(Settings(embedding_model=sys.argv[1])).name)"
+        "from nearfar.settings import Settings; from nearfar.models.factory import create_embedder;"
+        "embedder = create_embedder(Settings()); embedder.fetch_for(['собака']);"
+        "print(embedder.name, [embedder.embed_query(text).tolist() for text in ('dog', 'собака')])"
     )
-    model = stack.image.at(stack.image.env["NEARFAR_EMBEDDING_MODEL"])
-    python = stack.image.at("/opt/nearfar/venv/bin/python")
-    default, inside = run(python, "-c", script, model, cwd=stack.folder).splitlines()
-    assert inside == default
+    command = (stack.image.at("/opt/nearfar/venv/bin/python"), "-c", script)
+    bundle = stack.image.at(stack.image.env["NEARFAR_EMBEDDING_BUNDLE"])
+    alone = (f"NEARFAR_EMBEDDING_BUNDLE={bundle}", f"HF_HOME={stack.folder / 'no-hub'}", "HF_HUB_OFFLINE=1")
+    assert run("env", *alone, *command, cwd=stack.folder) == run(*command, cwd=stack.folder)
 
 
 def test_hnswlib_needs_no_recent_cpu(stack):

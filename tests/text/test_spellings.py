@@ -141,9 +141,9 @@ def test_a_word_counts_for_more_alone_than_in_a_compound(ask):
 
 
 def test_a_long_name_does_not_drown_the_rest_of_a_query_without_spaces(ask):
-    about = [f"プロジェクトオリオン第{number}回" for number in range(12)]
+    about = [f"インターナショナルプロジェクト第{number}回" for number in range(6)]
     others = [f"会議第{number}回" for number in range(100)]
-    answer = ask("プロジェクトオリオン 予算", "予算は三億円", *about, *others)
+    answer = ask("インターナショナルプロジェクト 予算", "予算は三億円", *about, *others)
     assert ids(answer)[0] == "0"
 
 
