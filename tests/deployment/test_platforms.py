@@ -90,7 +90,7 @@ def test_piped_output_is_utf8_on_windows(monkeypatch):
     monkeypatch.delenv("PYTHONIOENCODING", raising=False)
     monkeypatch.setattr("sys.platform", "win32")
     monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
-    monkeypatch.setattr("nearfar.commands.serve.run", lambda _: print("café 京都"))
+    monkeypatch.setattr("nearfar.commands.serve.serve_http", lambda _: print("café 京都"))
     assert main(["serve"]) == 0
     assert sys.stdout.buffer.getvalue() == "café 京都\n".encode()
 
@@ -99,7 +99,7 @@ def test_a_closed_pipe_is_known_by_its_windows_error(monkeypatch, tmp_path):
     def write_to_closed_pipe(_):
         raise OSError(errno.EINVAL, "Invalid argument")
 
-    monkeypatch.setattr("nearfar.commands.serve.run", write_to_closed_pipe)
+    monkeypatch.setattr("nearfar.commands.serve.serve_http", write_to_closed_pipe)
     with pytest.raises(OSError, match="Invalid argument"):
         main(["serve"])
     with (tmp_path / "out").open("w") as out, monkeypatch.context() as windows:
@@ -116,7 +116,7 @@ def test_a_time_before_1970_is_not_given_to_the_c_library(start_embedded, monkey
                 raise OSError(errno.EINVAL, "Invalid argument")
             return super().fromtimestamp(seconds, tz)
 
-    monkeypatch.setattr("nearfar.ranking.timecues.datetime", OnWindows)
+    monkeypatch.setattr("nearfar.text.timecues.datetime", OnWindows)
     running = start_embedded(**OWN_VECTORS)
     running.load([note("moon", timestamp="1969-07-20T20:17:00Z")])
     answer = running.recall("what happened yesterday?", vector=axis(1), as_of="1969-07-21T12:00:00Z")
