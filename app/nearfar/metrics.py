@@ -38,7 +38,7 @@ class Metrics:
         ProcessCollector(registry=self.registry)
 
         def by_settings(name: str, meaning: str, *labels: str) -> Counter:
-            return self._counter(name, meaning, "fusion", "w", *labels)
+            return self._counter(name, meaning, "fusion", "w", "rerank", *labels)
 
         self.recalls = by_settings("recalls", "Recalls.")
         self.with_far_rows = by_settings("recalls_with_far_rows", "Recalls in a namespace past its window.")
@@ -48,9 +48,13 @@ class Metrics:
         self.with_push_out = by_settings("recalls_with_push_out", "Recalls that pushed out at least one row.")
         self.displacers = by_settings("displacers", "Rows that took their places, by votes held.", "votes")
         self.feedback = by_settings("feedback", "Feedback, by where the used rows lay.", "used")
-        self._by_settings: dict[tuple[Fusion, int], SettingsCounters] = {}
+        self._by_settings: dict[tuple[Fusion, int, bool], SettingsCounters] = {}
 
         self.degraded = self._counter("degraded_recalls", "Recalls answered without the query's vector.")
+        self.not_reranked = self._counter(
+            "recalls_without_reranker", "Recalls whose reranker could not be had."
+        )
+        self.reranked_passages = self._counter("reranked_passages", "Passages that the reranker read.")
         self.rows_written = self._counter("rows_written", "Memories written, retries included.")
         self.rows_deleted = self._counter("rows_deleted", "Memories deleted or swept.")
         self.errors = self._counter("errors", "Requests answered with an error.", "status")
@@ -62,16 +66,17 @@ class Metrics:
         }
 
         stages = self._histogram("recall_stage_seconds", "Time in each stage of a recall.", "stage")
-        self.stage = {name: stages.labels(name) for name in ("embed", "search", "load")}
+        self.stage = {name: stages.labels(name) for name in ("embed", "search", "rerank", "load")}
         self.request_seconds = self._histogram("request_seconds", "Time to answer a request.", "route")
 
     def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(f"nearfar_{name}", meaning, registry=self.registry).set_function(read)
 
-    def of(self, fusion: Fusion, step: int) -> "SettingsCounters":
-        counters = self._by_settings.get((fusion, step))
+    def of(self, fusion: Fusion, step: int, rerank: bool) -> "SettingsCounters":
+        counters = self._by_settings.get((fusion, step, rerank))
         if counters is None:
-            counters = self._by_settings[fusion, step] = SettingsCounters(self, fusion, f"{step / W_STEPS:g}")
+            labels = (fusion, f"{step / W_STEPS:g}", str(rerank).lower())
+            counters = self._by_settings[fusion, step, rerank] = SettingsCounters(self, *labels)
         return counters
 
     def count_recall(
@@ -84,7 +89,7 @@ class Metrics:
         pushed_out: int,
         displacers: Sequence[tuple[Arm, ...]],
     ) -> None:
-        counters = self.of(ranking.fusion, w_step(ranking.w))
+        counters = self.of(ranking.fusion, w_step(ranking.w), ranking.reranks())
         counters.recalls.inc()
         if has_far_rows:
             counters.with_far_rows.inc()
@@ -106,7 +111,7 @@ class Metrics:
 
 
 class SettingsCounters:
-    """The series of one fusion and `w`. All start at 0 together, so that a ratio of two always exists."""
+    """The series of one fusion, `w` and `rerank`. All start at 0 together, so that any ratio exists."""
 
     def __init__(self, metrics: Metrics, *labels: str) -> None:
         self.recalls = metrics.recalls.labels(*labels)

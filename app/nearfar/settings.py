@@ -45,6 +45,14 @@ class Settings(BaseSettings, Ranking):
     embedding_timeout_seconds: float = Field(30, gt=0, le=3600)
     embedding_query_timeout_seconds: float = Field(2, gt=0, le=3600)
 
+    # A hub name or a folder; with `rerank_url`, the endpoint's model.
+    rerank_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    rerank_url: str | None = None
+    rerank_api_key: SecretStr | None = None
+    rerank_timeout_seconds: float = Field(2, gt=0, le=3600)
+    # Left unset, it follows the model's name.
+    rerank_languages: Literal["english", "all"] | None = None
+
     memory_budget_mb: int = Field(2048, ge=1)
     full_scan_threshold: int = Field(20_000, ge=0)
     erase_within_seconds: float = Field(3600, gt=0)

@@ -15,6 +15,7 @@ from nearfar.limits.workers import Workers
 from nearfar.logs import configure_logging
 from nearfar.metrics import Metrics, w_step
 from nearfar.models.factory import create_embedder
+from nearfar.models.reranker import create_reranker
 from nearfar.service.backfill import keep_backfilling
 from nearfar.service.keys import register_admin_key
 from nearfar.service.parts import Service
@@ -42,6 +43,8 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
     with ExitStack() as closing:
         embedder = create_embedder(settings)
         closing.callback(embedder.close)
+        reranker = create_reranker(settings)
+        closing.callback(reranker.close)
         store = closing.enter_context(open_store(settings))
         if settings.admin_key_file:
             register_admin_key(store, settings.admin_key_file)
@@ -49,7 +52,7 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
         note_routing(store, embedder)
 
         metrics = Metrics()
-        metrics.of(settings.fusion, w_step(settings.w))
+        metrics.of(settings.fusion, w_step(settings.w), settings.reranks())
         loaded = LoadedIndexes(settings.memory_budget_mb * 2**20, metrics)
         snapshots = Snapshots(settings.data_dir / "snapshots")
         upkeep = Upkeep(store, loaded, snapshots, settings, metrics)
@@ -58,7 +61,17 @@ def open_service(settings: Settings, *, background: bool = True) -> Iterator[Ser
         workers = Workers(committer, partial(_open_committer, settings, model))
         closing.callback(workers.stop)
         service = Service(
-            settings, settings.ranking(), store, embedder, model, metrics, cache, upkeep, committer, workers
+            settings,
+            settings.ranking(),
+            store,
+            embedder,
+            model,
+            metrics,
+            cache,
+            upkeep,
+            committer,
+            workers,
+            reranker,
         )
         if background:
             closing.callback(upkeep.close)

@@ -35,7 +35,7 @@ def far_vote() -> models.Dashboard:
     return board(
         "nearfar-far-vote",
         "nearfar: what the far vote costs and buys",
-        ["fusion", "w"],
+        ["fusion", "w", "rerank"],
         {
             "In this time range": [
                 number("Recalls", "At the chosen settings.", "locale", total("recalls_total", "")),
@@ -133,7 +133,7 @@ def service() -> models.Dashboard:
                 ),
                 lines(
                     "Recall by stage",
-                    "Embedding the query; searching and fusing; loading the rows, and the index if need be.",
+                    "Embedding the query; searching; reranking; loading the rows, and the index if need be.",
                     "s",
                     {
                         f"{{{{stage}}}} p{p}": quantile(p / 100, "recall_stage_seconds", "stage")
@@ -161,6 +161,9 @@ def service() -> models.Dashboard:
                     {
                         "{{status}}": rate("errors_total", "status", REPLICAS),
                         "degraded recalls": rate("degraded_recalls_total", "", REPLICAS),
+                        "recalls without their reranker": rate(
+                            "recalls_without_reranker_total", "", REPLICAS
+                        ),
                     },
                 ),
                 lines(

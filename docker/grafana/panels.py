@@ -7,7 +7,7 @@ from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
 
 SOURCE = models.DataSourceRef(type_val="prometheus", uid="${source}")
-SETTING = "{{fusion}}, w {{w}}"
+SETTING = "{{fusion}}, w {{w}}, rerank {{rerank}}"
 
 
 def panel(builder: Any, title: str, meaning: str, unit: str, queries: dict[str, str], *, now: bool) -> Any:

@@ -1,8 +1,8 @@
 """The dashboards' queries, as PromQL."""
 
-CHOSEN = 'fusion=~"$fusion", w=~"$w"'
+CHOSEN = 'fusion=~"$fusion", w=~"$w", rerank=~"$rerank"'
 REPLICAS = 'job="nearfar", instance=~"$instance"'
-SETTINGS = "fusion, w"
+SETTINGS = "fusion, w, rerank"
 
 
 def series(name: str, *matchers: str) -> str:

@@ -4,11 +4,18 @@ import shutil
 import sys
 from pathlib import Path
 
-from nearfar.models.model_files import DEFAULT_MODEL, locate
+from nearfar.models.model_files import DEFAULT_MODEL, TOKENIZER, locate
 from nearfar.models.multilingual import MULTILINGUAL_MODEL, locate_multilingual
+from nearfar.models.rerank_local import DEFAULT_RERANKER, source_of
 
 for name, files in (
     (DEFAULT_MODEL, locate(DEFAULT_MODEL, None)),
     (MULTILINGUAL_MODEL, locate_multilingual(None)),
 ):
     shutil.copytree(files.folder, Path(sys.argv[1], Path(name).name), copy_function=shutil.copyfile)
+
+# The converted model, without the safetensors that it was made from.
+files = locate(source_of(DEFAULT_RERANKER), None, scoring=True)
+folder = Path(sys.argv[1], Path(DEFAULT_RERANKER).name)
+shutil.copytree(files.weights.parent, folder, copy_function=shutil.copyfile)
+shutil.copyfile(files.folder / TOKENIZER, folder / TOKENIZER)

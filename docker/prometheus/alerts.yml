@@ -77,11 +77,11 @@ groups:
       # Push-outs alone are no fault. These are ones that, by the feedback, buy nothing.
       - alert: NearfarFarVoteNotPaying
         expr: |
-          sum by (fusion, w) (rate(nearfar_pushed_out_total[6h]))
-            / sum by (fusion, w) (rate(nearfar_recalls_with_far_rows_total[6h])) > 2
+          sum by (fusion, w, rerank) (rate(nearfar_pushed_out_total[6h]))
+            / sum by (fusion, w, rerank) (rate(nearfar_recalls_with_far_rows_total[6h])) > 2
             and
-          sum by (fusion, w) (increase(nearfar_feedback_total{used=~"far|both"}[6h]))
-            / (sum by (fusion, w) (increase(nearfar_feedback_total[6h])) > 200) < 0.01
+          sum by (fusion, w, rerank) (increase(nearfar_feedback_total{used=~"far|both"}[6h]))
+            / (sum by (fusion, w, rerank) (increase(nearfar_feedback_total[6h])) > 200) < 0.01
         for: 1h
         labels: { severity: info }
         annotations:

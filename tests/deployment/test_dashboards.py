@@ -18,12 +18,18 @@ from tests.support.harness import OWN_VECTORS, vectors
 from tests.support.servers import Server
 
 WINDOW = 20
-SETTINGS = [("absolute", "0.75"), ("absolute", "1"), ("absolute", "0"), ("rrf", "1")]
+SETTINGS = [
+    ("absolute", "false", "0.75"),
+    ("absolute", "true", "0.75"),
+    ("absolute", "false", "1"),
+    ("absolute", "false", "0"),
+    ("rrf", "false", "1"),
+]
 
 
 @dataclass
 class Traffic:
-    """What the responses said, by fusion and `w`."""
+    """What the responses said, by fusion, `rerank` and `w`."""
 
     viewer: Viewer
     recalls: Counter = field(default_factory=Counter)
@@ -35,18 +41,18 @@ class Traffic:
     def send(self, client, rounds):
         for number, vector in enumerate(vectors(rounds, seed=rounds)):
             client.post("/memories", json={"content": "a note", "vector": vector, "namespace": "other"})
-            for fusion, w in SETTINGS:
-                headers = {"X-Recall-Fusion": fusion, "X-Recall-W": w}
+            for fusion, rerank, w in SETTINGS:
+                headers = {"X-Recall-Fusion": fusion, "X-Recall-Rerank": rerank, "X-Recall-W": w}
                 asked = {"query": f"topic{number % 7}", "vector": vector}
                 answer = client.post("/recall", json=asked, headers=headers).json()
                 used = answer["results"][: number % 4]
                 feedback = {"recall_id": answer["recall_id"], "used": [result["id"] for result in used]}
                 client.post("/feedback", json=feedback).raise_for_status()
-                self.recalls[fusion, w] += 1
-                self.pushed_out[fusion, w] += answer["pushed_out"]
-                self.helped[fusion, w] += bool(used)
-                self.near[fusion, w] += any(result["position"] < WINDOW for result in used)
-                self.far[fusion, w] += any(result["position"] >= WINDOW for result in used)
+                self.recalls[fusion, rerank, w] += 1
+                self.pushed_out[fusion, rerank, w] += answer["pushed_out"]
+                self.helped[fusion, rerank, w] += bool(used)
+                self.near[fusion, rerank, w] += any(result["position"] < WINDOW for result in used)
+                self.far[fusion, rerank, w] += any(result["position"] >= WINDOW for result in used)
             time.sleep(0.05)
 
 
@@ -105,12 +111,12 @@ def test_every_variable_has_values_to_choose(traffic):
 
 
 def test_the_push_out_panel_equals_the_sum_in_the_responses(traffic):
-    assert traffic.pushed_out["absolute", "1"] > traffic.pushed_out["absolute", "0.75"] > 0
+    assert traffic.pushed_out["absolute", "false", "1"] > traffic.pushed_out["absolute", "false", "0.75"] > 0
     assert traffic.viewer.read("Rows pushed out") == {(): traffic.pushed_out.total()}
     assert traffic.viewer.read("Recalls") == {(): traffic.recalls.total()}
-    for fusion, w in SETTINGS:
-        shown = traffic.viewer.read("Rows pushed out", fusion=fusion, w=w)
-        assert shown == {(): traffic.pushed_out[fusion, w]}
+    for fusion, rerank, w in SETTINGS:
+        shown = traffic.viewer.read("Rows pushed out", fusion=fusion, rerank=rerank, w=w)
+        assert shown == {(): traffic.pushed_out[fusion, rerank, w]}
 
 
 @pytest.mark.parametrize(
@@ -148,7 +154,7 @@ def test_the_margin_of_error_is_that_of_a_share(traffic):
 def test_totals_are_exact(tmp_path, counter, started, expected):
     (panel,) = (panel for panel in panels() if panel["title"] == "Rows pushed out")
     query = Template(panel["targets"][0]["expr"]).substitute(
-        fusion=".*", w=".*", __range="210s", __interval="1m"
+        fusion=".*", w=".*", rerank=".*", __range="210s", __interval="1m"
     )
     up = " ".join("1" if value.isdigit() else "0" for value in started.split())
     given = {"nearfar_pushed_out_total": counter, "process_start_time_seconds": started, "up": up}

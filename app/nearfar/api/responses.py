@@ -9,6 +9,7 @@ from nearfar.domain.fields import Kind
 from nearfar.domain.keys import GrantRequest
 from nearfar.domain.namespace import NamespaceSettings
 from nearfar.domain.ranking import Arm, Ranking
+from nearfar.domain.recall import Missing
 from nearfar.metrics import Used
 
 
@@ -49,6 +50,7 @@ class Passage(_Shape):
 
 class RecalledMemory(StoredMemory):
     score: float
+    confidence: float | None = Field(None, description="Under `absolute`: how likely it is to answer.")
     votes: list[Arm] = Field(description="The arms that listed it.")
     passage: Passage | None = Field(None, description="Where `content` lies in the whole, in characters.")
     neighbors: Neighbors | None = None
@@ -75,10 +77,16 @@ class Recalled(_Shape):
     recall_id: str
     pushed_out: int
     settings: Ranking
-    degraded: list[Arm]
+    degraded: list[Missing]
     settings_by_namespace: dict[str, Ranking] | None = None
     tokens: int | None = Field(None, description="With `max_tokens`: how many the results take.")
     explain: Explained | None = None
+
+
+class Context(Recalled):
+    text: str = Field(description="Ready for a prompt; empty if nothing is pinned or relevant.")
+    tokens: int = Field(description="How many the text takes.")
+    unknown_words: list[str] = Field(description="The query's names and rare words that no memory holds.")
 
 
 class MemoryPage(_Shape):

@@ -10,6 +10,7 @@ from nearfar.domain.memory import Memory, Placed
 from nearfar.domain.moments import to_datetime
 from nearfar.domain.recall import Answer, Explanation, Result, Scored
 from nearfar.service.namespaces import Summary
+from nearfar.service.recall.context import Context
 
 Json = dict[str, Any]
 
@@ -72,9 +73,21 @@ def answer_view(answer: Answer, *, neighbors: bool) -> Json:
     return view
 
 
+def context_view(context: Context) -> Json:
+    view = answer_view(context.answer, neighbors=True)
+    return {
+        "text": context.text,
+        **view,
+        "tokens": context.tokens,
+        "unknown_words": context.answer.unknown_words,
+    }
+
+
 def _result_view(result: Result, neighbors: bool) -> Json:
     view = placed_view(result.namespace, result.placed)
     view["score"] = result.score
+    if result.confidence is not None:
+        view["confidence"] = result.confidence
     view["votes"] = result.votes
     if result.passage is not None:
         view["content"] = result.text()

@@ -12,6 +12,7 @@ from nearfar.cache.upkeep import Upkeep
 from nearfar.cache.views import Trusting, View
 from nearfar.domain import moments
 from nearfar.domain.embedded import ModelIdentity
+from nearfar.domain.namespace import NamespaceSettings
 from nearfar.errors import NearfarError, UnavailableError
 from nearfar.index.delta import Change
 from nearfar.index.namespace import NamespaceIndex
@@ -95,6 +96,11 @@ class IndexCache:
 
     def holds(self, name: str) -> bool:
         return self._loaded.peek(name) is not None
+
+    def settings_of(self, name: str) -> NamespaceSettings | None:
+        """As they last were, if its index is loaded. It never waits."""
+        index = self._loaded.peek(name)
+        return index.head.settings if index else None
 
     def drop(self, name: str) -> None:
         self._loaded.drop(name)

@@ -40,6 +40,7 @@ DepthExponent = Annotated[
     float, Field(ge=0, allow_inf_nan=False, description="How fast the `depth` prior falls with position.")
 ]
 HalfLife = Annotated[float, Field(gt=0, allow_inf_nan=False, description="Half-life of the `age` prior.")]
+Rerank = Annotated[bool, Field(description="Whether a second model reads the leading candidates.")]
 
 
 class Ranking(BaseModel):
@@ -56,6 +57,10 @@ class Ranking(BaseModel):
     depth_exponent: DepthExponent = 0.02
     half_life_days: HalfLife = 30.0
     episode_penalty: bool = False
+    rerank: Rerank = False
+
+    def reranks(self) -> bool:
+        return self.rerank and self.fusion == "absolute"
 
 
 RANKING_FIELDS = tuple(Ranking.model_fields)

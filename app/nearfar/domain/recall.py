@@ -1,9 +1,10 @@
 """A recall: what is asked, and what comes back."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self
+from datetime import UTC, tzinfo
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from nearfar.domain.fields import (
     DEFAULT_NAMESPACE,
@@ -22,6 +23,10 @@ from nearfar.errors import BadValueError
 
 MAX_NAMESPACES = 8
 MAX_NEIGHBORS = 10
+CONTEXT_TOKENS = 1000
+
+# What an answer had to do without.
+Missing = Literal[Arm, "rerank"]
 
 
 class Exclude(Input):
@@ -40,6 +45,9 @@ class RecallRequest(RankingOverrides, Selection):
     exclude: Exclude | None = None
     as_of: LocalTime | None = Field(None, description="What “last week” and ages count from.")
     min_score: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    min_confidence: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)] | None = Field(
+        None, description="Drop the results that are less likely to answer."
+    )
     max_tokens: Annotated[int, Field(ge=1)] | None = Field(
         None, description="Pack the best results that fit."
     )
@@ -66,6 +74,15 @@ class RecallRequest(RankingOverrides, Selection):
         return list(dict.fromkeys(self.namespaces or [self.namespace or DEFAULT_NAMESPACE]))
 
 
+class ContextRequest(RecallRequest):
+    max_tokens: Annotated[int, Field(ge=1)] = Field(CONTEXT_TOKENS, description="The most that `text` takes.")
+
+    @field_validator("max_tokens", mode="before")
+    @classmethod
+    def _null_is_absent(cls, given: object) -> object:
+        return CONTEXT_TOKENS if given is None else given
+
+
 @dataclass(slots=True)
 class Result:
     namespace: str
@@ -74,6 +91,8 @@ class Result:
     votes: tuple[Arm, ...]
     # The parts of the score and its prior, with `explain`.
     parts: dict[str, float] | None = None
+    # Under `absolute`.
+    confidence: float | None = None
     # The [start, end) of the content that stands for it, with `passages`.
     passage: tuple[int, int] | None = None
     before: list[Placed] = field(default_factory=list)
@@ -113,6 +132,10 @@ class Answer:
     pushed_out: int
     # Each namespace's settings, in the order asked.
     settings: dict[str, Ranking]
-    degraded: list[Arm]
+    degraded: list[Missing]
     tokens: int | None = None
     explanation: Explanation | None = None
+    # The query's names and rare words that no memory holds.
+    unknown_words: list[str] = field(default_factory=list)
+    # The one in which the query's days were read.
+    zone: tzinfo = UTC

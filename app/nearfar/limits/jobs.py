@@ -33,6 +33,8 @@ _NAP_SECONDS = 0.2
 
 _counting = threading.Lock()
 _running: set["Job"] = set()
+# When a job last began that the reranker leaves cores to.
+_last_begun = 0.0
 _current: ContextVar["Job | None"] = ContextVar("job", default=None)
 _patient = ContextVar("patient", default=False)
 
@@ -56,7 +58,7 @@ class Job:
         self._holders: list[_Holder] = [("key", key), _SERVICE] if key else [_SERVICE]
         self._held: Counter[tuple[Quota, _Holder]] = Counter()
         self._admitted = self._began = self._resumed = time.monotonic()
-        self._abandoned = self._ended = False
+        self._abandoned = self._ended = self.reranks = False
 
     def belongs_to(self, namespace: str) -> None:
         """Known only once the request has been read. What it holds by then counts for the namespace too."""
@@ -109,7 +111,10 @@ class Job:
 
     def run(self, work: Callable[[], T]) -> T:
         """In the caller's thread."""
+        global _last_begun
         self._began = self._resumed = time.monotonic()
+        if not self.reranks:
+            _last_begun = self._began
         before = _current.set(self)
         _running.add(self)
         try:
@@ -139,6 +144,13 @@ def checkpoint() -> None:
     if job := _current.get():
         job.stop_if_abandoned()
         job.give_way()
+
+
+def other_work_since_now() -> Callable[[], bool]:
+    """Gives a test of whether another job that does not rerank is running now, or has begun since."""
+    now, own = time.monotonic(), _current.get()
+    running = any(job is not own and not job.reranks for job in _running.copy())
+    return lambda: running or _last_begun > now
 
 
 def should_stop() -> bool:

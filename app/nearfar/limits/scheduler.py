@@ -12,7 +12,7 @@ from nearfar.limits.machine import CORES
 from nearfar.settings import Settings
 
 T = TypeVar("T")
-Work = Literal["health", "read", "filtered read", "cold read", "write", "long write", "export", "import"]
+Work = Literal["health", "read", "filtered read", "reranked read", "cold read", "write", "long write", "export", "import"]
 
 MOST_TRANSFERS = 8
 # More threads than this on one namespace's recalls only compete for the GIL.
@@ -24,6 +24,7 @@ _THREADS: dict[Work, tuple[int, int]] = {
     "filtered read": (_READERS, 4),
     # Each loads an index, and so keeps a connection for long.
     "cold read": (1, 8),
+    "reranked read": (2, 8),
     "write": (4, 4),
     "long write": (2, 4),
     "export": (1, 4),
@@ -47,6 +48,8 @@ class Scheduler:
             )
             for kind, (threads, shares) in _THREADS.items()
         }
+        if settings.rerank_url or settings.embedding_url:
+            self._limits["reranked read"] = (3 * _READERS, 4)
         self._pool = ThreadPoolExecutor(sum(threads * shares for threads, shares in self._limits.values()))
         self._queues: WeakValueDictionary[tuple[str | None, ...], asyncio.Semaphore] = WeakValueDictionary()
         self._jobs: WeakSet[Job] = WeakSet()
@@ -55,6 +58,7 @@ class Scheduler:
         """A job queues among its own first, so only a few of a backlog ever stand before another's job."""
         job.belongs_to(namespace)
         self._jobs.add(job)
+        job.reranks = kind == "reranked read"
         threads, shares = self._limits[kind]
         in_all = threads * shares
         try:

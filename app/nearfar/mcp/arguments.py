@@ -11,7 +11,7 @@ from nearfar.domain.selection import Combined, Condition, Filter, parse_filter
 from nearfar.errors import BadValueError
 
 _BLANK_TEXTS = ("", "null", "None", "{}", "[]")
-_NEVER_ZERO = ("limit", "max_tokens", "timestamp", "expires_at", "until")
+_NEVER_ZERO = ("limit", "max_tokens", "min_confidence", "timestamp", "expires_at", "until")
 
 
 def tidied(tool: type[BaseModel], arguments: dict[str, Any]) -> dict[str, Any]:

@@ -37,9 +37,14 @@ _GLIMPSE, _SHOWN, _READ = 300, 2000, 20_000
 _MOST_HISTORY = 20
 # Each with whether a bare date means the end of that day.
 _TIMES = {"timestamp": False, "expires_at": True, "since": False, "until": True}
+_NOTHING = "Nothing in memory seems to answer this."
+_DEGRADED = {
+    "near": "The embedder is down, so only words were matched.",
+    "rerank": "The reranker is not available, so the results are less sure.",
+}
 _NO_MATCH = (
-    "Nothing passed the filter. Its keys and values must match whole, in the same case; $contains matches "
-    "part of a text. Recall without it to see the metadata in use."
+    "Perhaps nothing passed the filter. Its keys and values must match whole, in the same case; "
+    "$contains matches part of a text. Recall without it to see the metadata in use."
 )
 
 
@@ -124,8 +129,8 @@ class Remember(Tool):
 
 
 class Recall(Tool):
-    """Search memory by meaning and by words. Results come best first, and recent ones are favoured.
-    Some may be unrelated, and a right one in other words can score low, so judge each by its content. Of a
+    """Search memory by meaning and by words. It gives only what may bear on the query, best first, and says
+    so when nothing does. `confidence` is the chance that a result answers; judge each by its content. Of a
     long memory only a part is shown, marked `partial`; read_memory gives the rest."""
 
     name = "recall"
@@ -141,6 +146,12 @@ class Recall(Tool):
         description='Only memories with such metadata, as JSON: {"topic": "tax", "year": {"$gte": 2025}}.',
     )
     max_tokens: int | None = Field(None, ge=1, description="Keep the best results that fit in this many.")
+    min_confidence: float | None = Field(
+        None, ge=0, le=1, description="Leave it out. To see the closest however unlikely, send 0.001."
+    )
+
+    def kind_of_work(self) -> Work:
+        return "reranked read"
 
     def run(self, service: Service, zone: tzinfo) -> Json:
         asked = self.given(zone, "filter")
@@ -148,16 +159,19 @@ class Recall(Tool):
         # "Yesterday" is read in the zone of `as_of`.
         asked |= {"passages": True, "as_of": moments.to_datetime(moments.now()).astimezone(zone)}
         request = validate(RecallRequest, asked, strict=True)
-        answer = recall(service, request.model_copy(update={"filter": self.filter}))
+        answer = recall(service, request.model_copy(update={"filter": self.filter}), for_a_model=True)
         results = [
             _view(result.placed.memory, zone, *(result.passage or (0, _SHOWN)))
-            | {"score": round(result.score, 2)}
+            | {"score": round(result.score, 2), "confidence": round(result.confidence or 0, 2)}
             for result in answer.results
         ]
-        note = {"note": "The embedder is down, so only words were matched."} if answer.degraded else {}
-        if self.filter and not results:
-            note = note or {"note": _NO_MATCH}
-        return {"results": results, "recall_id": answer.recall_id, **note}
+        notes = [] if results else [_NOTHING, _NO_MATCH] if self.filter else [_NOTHING]
+        if answer.unknown_words:
+            notes.append(f"No memory mentions: {', '.join(answer.unknown_words)}.")
+        notes += [_DEGRADED[missing] for missing in answer.degraded if missing in _DEGRADED]
+        return {"results": results, "recall_id": answer.recall_id} | (
+            {"note": " ".join(notes)} if notes else {}
+        )
 
 
 class ListMemories(Tool):

@@ -20,24 +20,41 @@ _LARGEST_WORD_VALUE = 127
 # GELU never goes further below zero than this.
 _LEAST_SCALE = 0.2
 _FURTHEST_DISTANCE = 128
+# A cross-encoder's last two layers and what lies between them: in BERT, RoBERTa and DistilBERT.
+_HEADS = (
+    ("pooler.dense", "Tanh", "classifier"),
+    ("classifier.dense", "Tanh", "classifier.out_proj"),
+    ("pre_classifier", "Relu", "classifier"),
+)
 
 
-def write_graph(checkpoint: Checkpoint, path: Path) -> None:
+def write_graph(checkpoint: Checkpoint, path: Path, *, scoring: bool = False) -> None:
     """It reads one text at a time, without padding. The table of words goes in a file beside it."""
     graph = _Graph(checkpoint, table_beside(path))
-    graph.nodes.append(helper.make_node("Identity", [graph.encoder()], ["last_hidden_state"]))
+    head = _scoring_head(checkpoint) if scoring else None
+    last, result = (graph.score(*head), "logits") if head else (graph.encoder(), "last_hidden_state")
+    graph.nodes.append(helper.make_node("Identity", [last], [result]))
     inputs = [
         helper.make_tensor_value_info(name, TensorProto.INT64, [1, "tokens"])
         for name in ("input_ids", "position_ids", "token_type_ids")
     ]
     inputs.append(helper.make_tensor_value_info(WORD_ROWS, TensorProto.INT8, [1, "tokens", graph.width]))
-    output = helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, [1, "tokens", graph.width])
+    shape: list[int | str] = [1, 1, 1] if head else [1, "tokens", graph.width]
+    output = helper.make_tensor_value_info(result, TensorProto.FLOAT, shape)
     model = helper.make_model(
         helper.make_graph(graph.nodes, "encoder", inputs, [output], graph.tensors),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],
         ir_version=8,
     )
     path.write_bytes(model.SerializeToString())
+
+
+def _scoring_head(checkpoint: Checkpoint) -> tuple[str, str, str]:
+    for first, activation, last in _HEADS:
+        whole = checkpoint.has(f"{first}.bias") and checkpoint.has(f"{last}.bias")
+        if whole and len(checkpoint.read(f"{last}.bias")) == 1:
+            return first, activation, last
+    raise ValueError("it does not give one score for a pair of texts")
 
 
 class _Graph:
@@ -49,12 +66,23 @@ class _Graph:
         self.nodes: list[NodeProto] = []
         self.tensors: list[TensorProto] = []
 
-    def encoder(self) -> str:
+    def score(self, first: str, activation: str, last: str) -> str:
+        pooled = self._node(activation, self._linear(self.encoder(only_first_token=True), first))
+        return self._linear(pooled, last)
+
+    def encoder(self, *, only_first_token: bool = False) -> str:
         hidden = self._embeddings()
         bias = ["", "", self._distance_bias()] if self._checkpoint.family.distances else []
         for number in range(self._config.num_hidden_layers):
             layer = self._checkpoint.family.layer(number)
-            parts = (self._linear(hidden, name) for name in (layer.query, layer.key, layer.value))
+            every_token = hidden
+            if only_first_token and number == self._config.num_hidden_layers - 1:
+                # Of the others, the last layer then needs only the keys and values.
+                first = self._tensor(np.array([0], np.int64))
+                hidden = self._node("Gather", hidden, first, axis=1)
+                bias = [each and self._node("Gather", each, first, axis=2) for each in bias]
+            query = self._linear(hidden, layer.query)
+            parts = (query, self._linear(every_token, layer.key), self._linear(every_token, layer.value))
             attended = self._node(
                 "MultiHeadAttention", *parts, *bias, domain=_FUSED, num_heads=self._config.num_attention_heads
             )

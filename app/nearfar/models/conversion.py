@@ -34,9 +34,9 @@ def conversion_folder(key: str) -> Path:
     return Path(HF_ASSETS_CACHE, "nearfar", f"{key}-{_VERSION}")
 
 
-def converted(weights: Path, key: str, beside: Iterable[Path] = ()) -> Path:
+def converted(weights: Path, key: str, beside: Iterable[Path] = (), *, scoring: bool = False) -> Path:
     """The ONNX file. `key` stands for the model's contents; the files `beside` are copied next to it."""
-    folder = conversion_folder(key)
+    folder = conversion_folder(f"{key}-scoring" if scoring else key)
     if not (folder / GRAPH).is_file():
         from filelock import FileLock
 
@@ -44,7 +44,7 @@ def converted(weights: Path, key: str, beside: Iterable[Path] = ()) -> Path:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{folder}.lock"):
                 if not (folder / GRAPH).is_file():
-                    _convert(weights, folder, beside)
+                    _convert(weights, folder, beside, scoring)
         except OSError as error:
             raise ConfigurationError(
                 "HF_HOME",
@@ -54,7 +54,7 @@ def converted(weights: Path, key: str, beside: Iterable[Path] = ()) -> Path:
     return folder / GRAPH
 
 
-def _convert(weights: Path, folder: Path, beside: Iterable[Path]) -> None:
+def _convert(weights: Path, folder: Path, beside: Iterable[Path], scoring: bool) -> None:
     from safetensors import SafetensorError
 
     from nearfar.models.bert_graph import write_graph
@@ -64,7 +64,7 @@ def _convert(weights: Path, folder: Path, beside: Iterable[Path]) -> None:
     draft = Path(f"{folder}.part")
     draft.mkdir(exist_ok=True)
     try:
-        write_graph(Checkpoint(weights), draft / GRAPH)
+        write_graph(Checkpoint(weights), draft / GRAPH, scoring=scoring)
         for path in beside:
             shutil.copyfile(path, draft / path.name)
         for path in draft.iterdir():

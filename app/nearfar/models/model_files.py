@@ -40,13 +40,13 @@ class ModelFiles:
         return digest_of(self.folder / TOKENIZER, self.weights, *outside)
 
 
-def locate(model: str, weights: str | None) -> ModelFiles:
-    """`model` is a folder, or `owner/name` with an optional `@revision`."""
+def locate(model: str, weights: str | None, *, scoring: bool = False) -> ModelFiles:
+    """`model` is a folder, or `owner/name` with an optional `@revision`. A cross-encoder is `scoring`."""
     files = _find(model, weights)
     if files.weights.name != SAFETENSORS:
         return files
     key = digest_of(files.weights, files.folder / "config.json")
-    return ModelFiles(files.folder, converted(files.weights, key))
+    return ModelFiles(files.folder, converted(files.weights, key, scoring=scoring))
 
 
 def bundled(bundle: Path | None, model: str) -> Path | None:

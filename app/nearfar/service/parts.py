@@ -11,6 +11,7 @@ from nearfar.limits.scheduler import Work
 from nearfar.limits.workers import Workers
 from nearfar.metrics import Metrics
 from nearfar.models.base import Embedder
+from nearfar.models.reranker import Reranker
 from nearfar.service.write.committer import Committer
 from nearfar.settings import Settings
 from nearfar.store.database import Store
@@ -29,6 +30,7 @@ class Service:
     upkeep: Upkeep
     committer: Committer
     workers: Workers[Committer]
+    reranker: Reranker
 
     def queue_for(self, kind: Work, names: Sequence[str]) -> tuple[Work, str]:
         """A read that has to load an index waits among those that do, under that namespace's name."""

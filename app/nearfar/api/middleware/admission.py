@@ -15,7 +15,7 @@ from nearfar.settings import Settings
 
 # The slowest that a client may send or read, in bytes a second.
 SLOWEST_RATE = 16 * 1024
-_POSTS_THAT_ONLY_READ = ("/recall", "/memories/get")
+_POSTS_THAT_ONLY_READ = ("/recall", "/context", "/memories/get")
 
 
 class Admission:

@@ -6,22 +6,24 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from nearfar.api import responses
-from nearfar.api.inputs import access_of, in_thread, read_body, reading
+from nearfar.api.inputs import access_of, in_thread, read_body, reading, service_of
 from nearfar.api.openapi import documented
 from nearfar.api.requests import Feedback
-from nearfar.api.views import answer_view, json_response
+from nearfar.api.views import answer_view, context_view, json_response
 from nearfar.domain.faults import did_you_mean, explained, parse, quoted
 from nearfar.domain.ranking import RANKING_FIELDS, RankingOverrides
-from nearfar.domain.recall import RecallRequest
+from nearfar.domain.recall import ContextRequest, RecallRequest
 from nearfar.errors import InvalidInputError
 from nearfar.service.parts import Service
-from nearfar.service.recall.answering import recall
+from nearfar.service.recall.answering import kind_of_work, recall
+from nearfar.service.recall.context import build_context
 from nearfar.service.recall.feedback import give_feedback
 
 router = APIRouter(tags=["recall"])
 
 _HEADER_OF = {name: "X-Recall-" + name.replace("_", "-").title() for name in RANKING_FIELDS}
 _SETTING_OF = {header.lower().encode(): name for name, header in _HEADER_OF.items()}
+_HEADERS = [(header, f"Beats `{name}` in the body.") for name, header in _HEADER_OF.items()]
 
 
 def _header_overrides(request: Request) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def _header_overrides(request: Request) -> dict[str, Any]:
     **documented(
         body=RecallRequest,
         example={"namespace": "agent-7", "query": "which degree did I finish?", "limit": 10},
-        headers=[(header, f"Beats `{name}` in the body.") for name, header in _HEADER_OF.items()],
+        headers=_HEADERS,
         answer=responses.Recalled,
     ),
 )
@@ -62,7 +64,31 @@ async def recall_memories(request: Request) -> Response:
     def answer(service: Service) -> Response:
         return json_response(answer_view(recall(service, asked, overrides), neighbors=asked.neighbors > 0))
 
-    return await in_thread(request, "filtered read" if asked.filter else "read", answer, *asked.names())
+    kind = kind_of_work(service_of(request), asked, overrides)
+    return await in_thread(request, kind, answer, *asked.names())
+
+
+@router.post(
+    "/context",
+    **documented(
+        body=ContextRequest,
+        example={"namespace": "agent-7", "query": "which degree did I finish?", "max_tokens": 1000},
+        headers=_HEADERS,
+        answer=responses.Context,
+    ),
+)
+async def get_context(request: Request) -> Response:
+    """Text for a prompt: the pinned facts, then what is likely to bear on the query, if anything is."""
+    overrides = _header_overrides(request)
+    asked = parse(ContextRequest, await read_body(request))
+    for namespace in asked.names():
+        access_of(request).require(namespace)
+
+    def answer(service: Service) -> Response:
+        return json_response(context_view(build_context(service, asked, overrides)))
+
+    kind = kind_of_work(service_of(request), asked, overrides, for_a_model=True)
+    return await in_thread(request, kind, answer, *asked.names())
 
 
 @router.post(

@@ -18,6 +18,8 @@ _FUSIONS: tuple[Fusion, ...] = get_args(Fusion)
 _NONCE_BYTES = 6
 # For each namespace: a checksum of its name, the fusion, `w` in steps, and the first `seq` in the window.
 _PART = struct.Struct("<IBBQ")
+# Added to the fusion's number.
+_RERANKED = 128
 # By whether a near row was used, and whether a far one was.
 _WHERE: dict[tuple[bool, bool], Used] = {
     (False, False): "none",
@@ -29,7 +31,12 @@ _WHERE: dict[tuple[bool, bool], Used] = {
 
 def make_recall_id(parts: Iterable[tuple[str, Ranking, int]]) -> str:
     packed = [
-        _PART.pack(zlib.crc32(name.encode()), _FUSIONS.index(ranking.fusion), w_step(ranking.w), window_start)
+        _PART.pack(
+            zlib.crc32(name.encode()),
+            _FUSIONS.index(ranking.fusion) + _RERANKED * ranking.reranks(),
+            w_step(ranking.w),
+            window_start,
+        )
         for name, ranking, window_start in parts
     ]
     return base64.urlsafe_b64encode(random.randbytes(_NONCE_BYTES) + b"".join(packed)).decode().rstrip("=")
@@ -37,7 +44,7 @@ def make_recall_id(parts: Iterable[tuple[str, Ranking, int]]) -> str:
 
 def give_feedback(service: Service, namespace: str, recall_id: str, used: Sequence[str]) -> Used:
     """Counts where the used rows lay at the time of the recall."""
-    fusion, step, window_start = _read_recall_id(recall_id, namespace)
+    fusion, step, reranked, window_start = _read_recall_id(recall_id, namespace)
     now = moments.now()
     with service.store.read() as reader:
         head = reader.head(namespace)
@@ -54,18 +61,19 @@ def give_feedback(service: Service, namespace: str, recall_id: str, used: Sequen
         cause = f"namespace {quoted(namespace)} {lacks}"
         raise InvalidInputError("used", cause, fix, unnamed=(f"this store {lacks}", fix))
     where = _WHERE[any(is_near.values()), not all(is_near.values())]
-    service.metrics.of(fusion, step).feedback[where].inc()
+    service.metrics.of(fusion, step, reranked).feedback[where].inc()
     return where
 
 
-def _read_recall_id(recall_id: str, namespace: str) -> tuple[Fusion, int, int]:
+def _read_recall_id(recall_id: str, namespace: str) -> tuple[Fusion, int, bool, int]:
     try:
         parts = list(_PART.iter_unpack(base64.urlsafe_b64decode(recall_id + "==")[_NONCE_BYTES:]))
     except (ValueError, struct.error):
         parts = []
-    for checksum, fusion, step, window_start in parts:
+    for checksum, mode, step, window_start in parts:
+        reranked, fusion = divmod(mode, _RERANKED)
         if checksum == zlib.crc32(namespace.encode()) and fusion < len(_FUSIONS) and step <= W_STEPS:
-            return _FUSIONS[fusion], step, window_start
+            return _FUSIONS[fusion], step, bool(reranked), window_start
     raise InvalidInputError(
         "recall_id",
         f"is not from a recall in namespace {quoted(namespace)}",

@@ -12,7 +12,7 @@ from nearfar.store.reader import histories
 
 T = TypeVar("T")
 
-_BYTES_A_TOKEN = 4
+BYTES_A_TOKEN = 4
 
 
 def load_results(
@@ -43,7 +43,7 @@ def load_results(
         rows = view.rows(list(wanted))
         for seq, hit in own.items():
             placed = Placed(rows[seq], hit.spot.position)
-            result = results[hit.key] = Result(name, placed, hit.score, hit.votes, hit.parts)
+            result = results[hit.key] = Result(name, placed, hit.score, hit.votes, hit.parts, hit.confidence)
             if hit.before or hit.after:
                 result.before = [Placed(rows[turn.seq], turn.position) for turn in hit.before]
                 result.after = [Placed(rows[turn.seq], turn.position) for turn in hit.after]
@@ -67,7 +67,7 @@ def _pack(ranked: list[T], cost_of: Callable[[T], int], budget: int) -> tuple[li
 
 def _tokens(text_bytes: Iterable[int]) -> int:
     """An estimate that needs no model: a token for every four bytes of each text's UTF-8, rounded up."""
-    return sum(-(-size // _BYTES_A_TOKEN) for size in text_bytes)
+    return sum(-(-size // BYTES_A_TOKEN) for size in text_bytes)
 
 
 def _known_tokens(hit: Hit) -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -12,16 +13,20 @@ from nearfar.cache.views import View
 from nearfar.domain.listed import Scores, Slots
 from nearfar.domain.ranking import Arm, Ranking
 from nearfar.domain.recall import RecallRequest
+from nearfar.errors import InvalidInputError
 from nearfar.index.filters import selected
 from nearfar.index.namespace import NamespaceIndex
 from nearfar.index.planner import Scope, begin_far, search_near
 from nearfar.index.rows import NO_TURN, Rows, label_hash
-from nearfar.ranking.absolute import LIST_LENGTH, finish, weigh_candidates
+from nearfar.models.reranker import can_read
+from nearfar.ranking.absolute import LIST_LENGTH, weigh_candidates
 from nearfar.ranking.by_votes import fuse_by_votes
 from nearfar.ranking.fused import VOTERS, Fused, Pricing
 from nearfar.ranking.priors import episode_penalty, far_rows_vote, prior
+from nearfar.ranking.second_stage import shortlist
 from nearfar.service.parts import Service
 from nearfar.service.recall.evidence import gather, search_words
+from nearfar.service.recall.judging import Judged, Verdicts, conclude
 from nearfar.service.recall.query import Question, match_as_written
 
 # A namespace and a `seq` in it: slots mean nothing once the index's lock is released.
@@ -31,6 +36,9 @@ Key = tuple[str, int]
 class Ranked(NamedTuple):
     key: Key
     score: float
+    confidence: float | None = None
+    # Whether it is worth showing to a model.
+    relevant: bool = True
 
 
 class Spot(NamedTuple):
@@ -48,6 +56,8 @@ class Hit:
     score: float
     spot: Spot
     votes: tuple[Arm, ...]
+    confidence: float | None = None
+    relevant: bool = True
     parts: dict[str, float] | None = None
     # With `passages`, if it has several.
     chunk: int | None = None
@@ -71,24 +81,48 @@ class Search:
     lists: dict[Arm, list[Ranked]] = field(default_factory=dict)
     cues: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
+    # The rows for the reranker to read. If there are any, the search stopped there.
+    shortlist: Sequence[Hit] = ()
+    # None if it was not looked into.
+    unknown_words: list[str] | None = None
+    zone: tzinfo = UTC
 
 
-def search(service: Service, view: View | None, question: Question, settings: dict[str, Any]) -> Search:
-    """`settings` beat the namespace's own. With no view there is no such namespace, and so no hit."""
+@dataclass(frozen=True, slots=True)
+class Asking:
+    """What every namespace's search is given."""
+
+    question: Question
+    # A namespace's own settings lie between these two.
+    defaults: Ranking
+    settings: dict[str, Any]
+    # None until the reranker has had its turn.
+    verdicts: Verdicts | None = None
+
+
+def search(service: Service, view: View | None, asking: Asking) -> Search:
+    """With no view there is no such namespace, and so no hit."""
     if view is None:
-        return Search(service.ranking.model_copy(update=settings))
-    exclude = question.request.exclude
+        return Search(asking.defaults.model_copy(update=asking.settings))
+    exclude = asking.question.request.exclude
     excluded = view.seqs_of((exclude and exclude.ids) or ())
     with view.index() as index:
-        overrides = index.head.settings.overrides() | settings
-        ranking = service.ranking.model_copy(update=overrides) if overrides else service.ranking
-        return _search(
-            index, question.put_to(index.head), ranking, excluded, service.settings.full_scan_threshold
-        )
+        overrides = index.head.settings.overrides() | asking.settings
+        ranking = asking.defaults.model_copy(update=overrides) if overrides else asking.defaults
+        question, verdicts = asking.question.put_to(index.head), asking.verdicts
+        query = question.request.query
+        if verdicts is None and not (ranking.rerank and query.strip() and can_read(service.settings, query)):
+            verdicts = {}
+        return _search(index, question, ranking, excluded, service.settings.full_scan_threshold, verdicts)
 
 
 def _search(
-    index: NamespaceIndex, question: Question, ranking: Ranking, excluded: list[int], full_scan_threshold: int
+    index: NamespaceIndex,
+    question: Question,
+    ranking: Ranking,
+    excluded: list[int],
+    full_scan_threshold: int,
+    verdicts: Verdicts | None,
 ) -> Search:
     started = perf_counter()
     request, probe, rows = question.request, question.probe, index.rows
@@ -101,23 +135,31 @@ def _search(
 
     pricing = _pricing(rows, ranking, question.as_of)
     cues: dict[str, Any] = {}
+    judged = None
     if ranking.fusion == "absolute":
         words = search_words(index, question, scope, count)
         candidates, lists, cues = gather(index, question, scope, near, far(), words)
         weighed = weigh_candidates(candidates, lists, pricing, explain=request.explain)
-        fused = finish(weighed, ranking, request.limit, explain=request.explain)
+        if verdicts is None and len(candidates.slots):
+            to_read = _to_read(index, question, scope, candidates.slots[shortlist(weighed)])
+            return Search(ranking, shortlist=to_read, seconds=perf_counter() - started)
+        fused, judged = conclude(index, question, ranking, weighed, words, verdicts or {})
+    elif request.min_confidence is not None:
+        raise InvalidInputError(
+            "min_confidence", f"{ranking.fusion} gives no confidence", "leave it out, or use `absolute`"
+        )
     else:
         matches = match_as_written(index, request.query)
         lexical = matches.best_from(0, scope.allowed, count)
         fused = fuse_by_votes(ranking, near, far(), lexical, pricing, request.limit, explain=request.explain)
 
     def by_seq(slots: Slots, scores: Scores) -> list[Ranked]:
-        pairs = zip(rows.seq[slots].tolist(), scores.tolist(), strict=True)
-        return [Ranked((index.head.name, seq), score) for seq, score in pairs]
+        columns = zip(rows.seq[slots].tolist(), scores.tolist(), _judgements(judged, slots), strict=True)
+        return [Ranked((index.head.name, seq), score, *judgement) for seq, score, judgement in columns]
 
     return Search(
         ranking,
-        _hits(index, question, scope, fused),
+        _hits(index, question, scope, fused, judged),
         by_seq(*fused.window_only),
         tuple(len(listed.slots) for listed in fused.lists.values()),
         rows.live > ranking.window,
@@ -125,7 +167,25 @@ def _search(
         {arm: by_seq(*listed) for arm, listed in fused.lists.items()} if request.explain else {},
         cues,
         perf_counter() - started,
+        unknown_words=judged.unknown_words if judged else None,
+        zone=question.timezone(index.head),
     )
+
+
+def _to_read(index: NamespaceIndex, question: Question, scope: Scope, slots: Slots) -> list[Hit]:
+    """Each with its best chunk and the turn before it."""
+    rows, probe = index.rows, question.probe
+    return [
+        Hit(
+            (index.head.name, spot.seq),
+            0.0,
+            spot,
+            (),
+            chunk=None if probe is None else index.vectors.best_chunk(probe.half, slot),
+            before=_turns(rows, rows.previous, slot, 1, scope),
+        )
+        for slot, spot in zip(slots.tolist(), _spots(rows, slots), strict=True)
+    ]
 
 
 def _scope(index: NamespaceIndex, request: RecallRequest, ranking: Ranking, excluded: list[int]) -> Scope:
@@ -155,10 +215,19 @@ def _pricing(rows: Rows, ranking: Ranking, as_of: int) -> Pricing:
     )
 
 
-def _hits(index: NamespaceIndex, question: Question, scope: Scope, fused: Fused) -> list[Hit]:
+def _judgements(judged: Judged | None, slots: Slots) -> list[tuple[float | None, bool]]:
+    return judged.of(slots) if judged else [(None, True)] * len(slots)
+
+
+def _hits(
+    index: NamespaceIndex, question: Question, scope: Scope, fused: Fused, judged: Judged | None
+) -> list[Hit]:
     request, rows = question.request, index.rows
-    columns = zip(_spots(rows, fused.slots), fused.scores.tolist(), fused.votes.tolist(), strict=True)
-    hits = [Hit((index.head.name, spot.seq), score, spot, VOTERS[votes]) for spot, score, votes in columns]
+    columns = (_spots(rows, fused.slots), fused.scores.tolist(), fused.votes.tolist())
+    hits = [
+        Hit((index.head.name, spot.seq), score, spot, VOTERS[votes], *judgement)
+        for spot, score, votes, judgement in zip(*columns, _judgements(judged, fused.slots), strict=True)
+    ]
     if request.explain or request.passages or request.neighbors:
         for place, (hit, slot) in enumerate(zip(hits, fused.slots.tolist(), strict=True)):
             if request.explain:

@@ -1,0 +1,146 @@
+"""A cross-encoder in this process, on onnxruntime."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from nearfar.errors import ConfigurationError, NearfarError
+from nearfar.limits.cores import on_shared_cores
+from nearfar.models.downloads import cached_snapshot
+from nearfar.models.model_files import TOKENIZER, ModelFiles, bundled, locate
+from nearfar.models.word_table import WORD_ROWS, WordTable
+from nearfar.settings import Settings
+
+log = logging.getLogger("nearfar.rerank")
+
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+_DEFAULT_REVISION = "233902d25c440f23af6f7d6e94d2946bac0bee0a"
+# Passages come cut to size. This bounds the time for code and ids, which take a token a character.
+_MOST_TOKENS = 192
+_FIRST_RETRY_SECONDS = 2
+_LAST_RETRY_SECONDS = 120
+
+
+def source_of(model: str, bundle: Path | None = None) -> str:
+    """What `locate` takes."""
+    if model != DEFAULT_RERANKER:
+        return model
+    return str(bundled(bundle, model) or f"{model}@{_DEFAULT_REVISION}")
+
+
+class LocalReranker:
+    """It is loaded on first use, and never waits for a download."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._source = source_of(settings.rerank_model, settings.embedding_bundle)
+        self._model: _CrossEncoder | None = None
+        self._loading = threading.Lock()
+        self._starting = threading.Lock()
+        # Until then, nothing tries to load or fetch it.
+        self._busy_until = -math.inf
+        self._retry_seconds = _FIRST_RETRY_SECONDS
+
+    def logits(self, query: str, passages: Sequence[str]) -> list[float] | None:
+        if self._model is None:
+            self._start()
+        if (model := self._model) is None:
+            return None
+        return on_shared_cores(partial(model.logit, query), passages)
+
+    def warm(self) -> None:
+        with self._loading:
+            try:
+                self._model = self._model or _CrossEncoder(locate(self._source, None, scoring=True))
+            except Exception as error:  # Neither onnxruntime nor tokenizers has a narrower base class.
+                cause = error.cause if isinstance(error, NearfarError) else str(error).strip()[:300]
+                raise ConfigurationError(
+                    "NEARFAR_RERANK_MODEL",
+                    f"does not load as a cross-encoder: {cause}",
+                    f"check the name and the network, or unset it to use {DEFAULT_RERANKER}",
+                ) from None
+
+    def close(self) -> None:
+        self._model = None
+
+    def _start(self) -> None:
+        with self._starting:
+            if self._model is not None or time.monotonic() < self._busy_until:
+                return
+            self._busy_until = math.inf
+            if self._is_on_disk():
+                self._load()
+            else:
+                # A daemon, so that the process can end in the middle of a download.
+                threading.Thread(target=self._load, name="fetch", daemon=True).start()
+
+    def _is_on_disk(self) -> bool:
+        repository, _, revision = self._source.partition("@")
+        try:
+            snapshot = cached_snapshot(repository, revision or "main")
+            weights = (*snapshot.glob("*.safetensors"), *snapshot.glob("**/*.onnx"))
+            return Path(self._source).expanduser().is_dir() or bool(
+                weights and (snapshot / TOKENIZER).exists()
+            )
+        except OSError:
+            return False
+
+    def _load(self) -> None:
+        try:
+            self.warm()
+        except ConfigurationError as error:
+            log.warning("%s. Until then, recalls are not reranked", error)
+        finally:
+            self._busy_until = time.monotonic() + self._retry_seconds
+            self._retry_seconds = min(2 * self._retry_seconds, _LAST_RETRY_SECONDS)
+
+
+class _CrossEncoder:
+    def __init__(self, files: ModelFiles) -> None:
+        # They read these when they are imported.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+        import onnxruntime
+        import tokenizers
+
+        self._tokenizer = tokenizers.Tokenizer.from_file(str(files.folder / TOKENIZER))
+        self._tokenizer.enable_truncation(_MOST_TOKENS)
+        self._tokenizer.no_padding()
+        # "[SEP]" in a memory is text.
+        self._tokenizer.encode_special_tokens = True
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(files.weights, options, ["CPUExecutionProvider"])
+        inputs = {given.name: given for given in self._session.get_inputs()}
+        words = inputs.pop(WORD_ROWS, None)
+        self._words = words and WordTable(files.weights, words.shape[-1])
+        self._inputs = {
+            name: np.int32 if given.type == "tensor(int32)" else np.int64 for name, given in inputs.items()
+        }
+        self.logit("ready", "ready")
+
+    def logit(self, query: str, passage: str) -> float:
+        """One pair at a time: a quantized model's output depends on what shares its batch."""
+        pair = self._tokenizer.encode(query, passage)
+        ids = pair.ids
+        known = {
+            "input_ids": ids,
+            "attention_mask": pair.attention_mask,
+            "token_type_ids": pair.type_ids,
+            "position_ids": range(len(ids)),
+        }
+        feed = {name: np.array([known[name]], kind) for name, kind in self._inputs.items()}
+        if self._words:
+            feed[WORD_ROWS] = self._words.rows(ids)
+        output = self._session.run(None, feed)[0]
+        if output.size != 1:
+            raise ValueError("it does not give one score for a pair of texts")
+        return float(output.item())
