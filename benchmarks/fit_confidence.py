@@ -3,7 +3,7 @@
 python -m benchmarks.fit_confidence --cache DIR [--plot FILE] [DATA ...]
 
 Each query is put to its whole scene, to another scene, and to a few of its scene's rows with and without its
-answers. `python -m benchmarks.fit` runs this after it has fitted the weights that it depends on.
+answers. It is also asked about something else, by changing a name in it. `python -m benchmarks.fit` runs this after it has fitted the weights that it depends on.
 """
 
 import argparse
@@ -17,14 +17,16 @@ from typing import Any, get_args
 from unittest.mock import patch
 
 import numpy as np
+from more_itertools import sliced
 
 from nearfar.domain.embedded import Vector
+from nearfar.domain.fields import MAX_BATCH
 from nearfar.domain.listed import Mask, Scores
 from nearfar.domain.recall import RecallRequest
 from nearfar.evaluation.dataset import Dataset, Query
 from nearfar.evaluation.instrument import read_data
+from nearfar.evaluation.rotation import write_rows
 from nearfar.evaluation.vectors import Vectors, embed
-from nearfar.evaluation.writing import batches, write_rows
 from nearfar.ranking import confidence
 from nearfar.ranking.confidence import WEIGHTS_FILE, Evidence, Mode, Side, sides_of
 from nearfar.service.namespaces import delete_namespace
@@ -33,6 +35,8 @@ from nearfar.service.recall import answering, judging
 from nearfar.service.recall.query import embed_query
 from nearfar.settings import load_settings
 from nearfar.startup import open_service
+from nearfar.text.detection import languages_of, script_of
+from nearfar.text.rare_words import rare_words
 
 ORDINARY = Path(__file__).with_name("ordinary")
 # Of each half of a set.
@@ -83,6 +87,8 @@ def samples_of(service: Service, path: Path, cache: Path, *, half: int | None = 
         asked_in.setdefault(("few rows", tuple(sorted(others))), []).append((blank, vector))
         with_answers = tuple(sorted(others[1:] + data.answers(query)))
         asked_in.setdefault(("few rows", with_answers), []).append((query, vector))
+    for query, scene in _about_something_else(data, [query for query, _ in pairs], dice):
+        asked_in["scene", scene].append((query, service.embedder.embed_query(query.text)))
     for (size, numbers), queries in asked_in.items():
         _write(service, data, vectors, numbers)
         for query, vector in queries:
@@ -104,6 +110,23 @@ def pooled_samples(service: Service, path: Path, cache: Path) -> Iterator[Sample
     delete_namespace(service, "scene")
 
 
+def _about_something_else(data: Dataset, queries: list[Query], dice: Random) -> Iterator[tuple[Query, range]]:
+    """Each query that shares a name or a rare word with its answer, with one in its place that the scene lacks."""
+    rare = {query.id: rare_words(query.text, languages_of(query.text), bool) for query in queries}
+    for query in queries:
+        answers = " ".join(data.rows[number].draft.content for number in data.answers(query))
+        if not (shared := [word for word in rare[query.id] if word in answers]):
+            continue
+        word, scene = dice.choice(shared), data.scenes[query.scene]
+        held = " ".join(data.rows[number].draft.content for number in scene).casefold()
+        words = {each for some in rare.values() for each in some if script_of(each) == script_of(word)}
+        if others := sorted(each for each in words if each.casefold() not in held):
+            other = dice.choice(others)
+            # People do not always give a name its capital.
+            text = query.text.replace(word, dice.choice((other, other.lower())))
+            yield replace(query, text=text, relevant=frozenset()), scene
+
+
 def _rivals(path: Path) -> dict[str, list[str]]:
     file = path / "queries.jsonl"
     lines = map(json.loads, file.read_text(encoding="utf-8").splitlines()) if file.is_file() else ()
@@ -121,7 +144,7 @@ def _unrelated(data: Dataset, query: Query, rivals: list[str]) -> list[int]:
 def _write(service: Service, data: Dataset, vectors: Vectors, numbers: Sequence[int]) -> None:
     some = Dataset((data.rows[number] for number in numbers), [])
     theirs = replace(vectors, rows=[vectors.rows[number] for number in numbers])
-    for batch in batches(range(len(numbers))):
+    for batch in sliced(range(len(numbers)), MAX_BATCH):
         write_rows(service, "scene", some, theirs, batch)
 
 

@@ -13,7 +13,7 @@ from nearfar_client.errors import (
     UnavailableError,
     UnreachableError,
 )
-from nearfar_client.models import Imported, Key, Memory, Namespace, NewKey, Recall, Result
+from nearfar_client.models import Context, Imported, Key, Memory, Namespace, NewKey, Recall, Result
 from nearfar_client.options import Grant, NewMemory
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "AsyncClient",
     "Client",
     "ConflictError",
+    "Context",
     "ForbiddenError",
     "Grant",
     "Imported",

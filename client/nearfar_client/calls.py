@@ -93,13 +93,20 @@ class Calls:
         self, query: str = "", *, namespace: str | None = None, **settings: Unpack[options.RecallOptions]
     ) -> models.Recall:
         """The memories that best answer the query, best first."""
+        return await self._exchange.ask(models.Recall, self._search("/recall", query, namespace, settings))
+
+    async def context(
+        self, query: str = "", *, namespace: str | None = None, **settings: Unpack[options.RecallOptions]
+    ) -> models.Context:
+        """Its `text` is for a prompt: the pinned facts and what bears on the query, or "" if nothing does."""
+        return await self._exchange.ask(models.Context, self._search("/context", query, namespace, settings))
+
+    def _search(self, path: str, query: str, namespace: str | None, settings: options.RecallOptions) -> Call:
         fields = {"query": query, **settings}
         if (several := settings.get("namespaces")) is not None and namespace is None:
             names = listed(several)
-            call = Call("POST", "/recall", next(iter(names), None), to_json(fields | {"namespaces": names}))
-        else:
-            call = self._post("/recall", namespace, fields)
-        return await self._exchange.ask(models.Recall, call)
+            return Call("POST", path, next(iter(names), None), to_json(fields | {"namespaces": names}))
+        return self._post(path, namespace, fields)
 
     async def feedback(
         self, recall_id: str, used: str | Iterable[str], *, namespace: str | None = None

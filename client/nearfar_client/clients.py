@@ -160,6 +160,7 @@ class Client:
     remember = _blocking(Calls.remember)
     remember_many = _blocking(Calls.remember_many)
     recall = _blocking(Calls.recall)
+    context = _blocking(Calls.context)
     feedback = _blocking(Calls.feedback)
     get = _blocking(Calls.get)
     get_many = _blocking(Calls.get_many)

@@ -41,6 +41,7 @@ class Passage(Answer):
 
 class Result(Memory):
     score: float
+    confidence: float | None = None
     votes: list[str]
     passage: Passage | None = None
     neighbors: Neighbors | None = None
@@ -69,6 +70,12 @@ class Recall(Answer):
     settings_by_namespace: dict[str, dict[str, Any]] | None = None
     tokens: int | None = None
     explain: Explanation | None = None
+
+
+class Context(Recall):
+    text: str
+    tokens: int
+    unknown_words: list[str]
 
 
 class Namespace(Answer):

@@ -56,6 +56,7 @@ class Ranking(TypedDict, total=False):
     depth_exponent: float | None
     half_life_days: float | None
     episode_penalty: bool | None
+    rerank: bool | None
 
 
 class NamespaceSettings(Ranking, total=False):
@@ -75,6 +76,7 @@ class RecallOptions(Ranking, Selection, total=False):
     exclude: Exclude | None
     as_of: Moment | None
     min_score: float | None
+    min_confidence: float | None
     max_tokens: int | None
     neighbors: int
     passages: bool

@@ -49,7 +49,11 @@ def cohere(scores):
 def tei(request):
     if "texts" not in request:
         return 422, "missing field `texts`", {}
-    return 200, json.dumps([{"index": index, "score": score} for index, score in enumerate(CHANCES)][::-1]), {}
+    return (
+        200,
+        json.dumps([{"index": index, "score": score} for index, score in enumerate(CHANCES)][::-1]),
+        {},
+    )
 
 
 @pytest.mark.parametrize(("reply", "requests"), [(cohere(CHANCES), 2), (cohere(LOGITS), 2), (tei, 3)])
@@ -60,14 +64,18 @@ def test_each_kind_of_endpoint_gives_logits(reply, requests):
         for _ in range(2):
             assert reranker.logits(QUERY, PASSAGES) == pytest.approx(LOGITS, abs=1e-3)
         reranker.close()
-    assert [(each["path"], each["key"]) for each in endpoint.requests] == [("/v1/rerank", "Bearer k")] * requests
+    assert [(each["path"], each["key"]) for each in endpoint.requests] == [
+        ("/v1/rerank", "Bearer k")
+    ] * requests
 
 
 @pytest.mark.parametrize("reply", [(500, QUERY, {}), (200, "<html>", {}), (200, '{"results": []}', {}), None])
 def test_a_failing_endpoint_gives_none_and_is_left_to_rest(reply, caplog):
     with running_endpoint() as endpoint:
         endpoint.fault = (lambda request: reply) if reply else endpoint.hang
-        reranker = create_reranker(Settings(rerank_url=endpoint.url, rerank_timeout_seconds=2 if reply else 0.5))
+        reranker = create_reranker(
+            Settings(rerank_url=endpoint.url, rerank_timeout_seconds=2 if reply else 0.5)
+        )
         assert [reranker.logits(QUERY, PASSAGES) for _ in range(2)] == [None, None]
         reranker.close()
     assert len(endpoint.requests) == 1
@@ -77,7 +85,9 @@ def test_a_failing_endpoint_gives_none_and_is_left_to_rest(reply, caplog):
 
 def test_it_keeps_to_its_own_cores_while_other_work_runs():
     def threads():
-        return cores.on_shared_cores(lambda _: sum(range(200_000)) and threading.current_thread().name, range(40))
+        return cores.on_shared_cores(
+            lambda _: sum(range(200_000)) and threading.current_thread().name, range(40)
+        )
 
     reranking = Job()
     reranking.reranks = True

@@ -27,7 +27,9 @@ def space(running, request):
             return running.load(drafts, namespace=self.name)
 
         def context(self, query, path="/context", **fields):
-            return running.call("POST", path, {"query": query, "namespace": self.name, "as_of": NOW, **fields})
+            return running.call(
+                "POST", path, {"query": query, "namespace": self.name, "as_of": NOW, **fields}
+            )
 
         def recall(self, query, **fields):
             return self.context(query, "/recall", **fields)

@@ -15,7 +15,9 @@ FILLER = [f"The {thing} is in the {room}." for thing in ("lamp", "rug", "vase") 
 
 
 def store(running, namespace, *contents, **fields):
-    return running.load([{"content": each, "id": each[:60], **fields} for each in contents], namespace=namespace)
+    return running.load(
+        [{"content": each, "id": each[:60], **fields} for each in contents], namespace=namespace
+    )
 
 
 @pytest.fixture
@@ -127,7 +129,9 @@ def test_a_write_goes_through_while_it_reads_and_shows_in_the_answer(start, monk
 def test_a_recall_does_not_wait_for_the_download(start_embedded, monkeypatch):
     arrived, locate = threading.Event(), rerank_local.locate
     monkeypatch.setattr(rerank_local.LocalReranker, "_is_on_disk", lambda self: False)
-    monkeypatch.setattr(rerank_local, "locate", lambda *given, **named: arrived.wait() and locate(*given, **named))
+    monkeypatch.setattr(
+        rerank_local, "locate", lambda *given, **named: arrived.wait() and locate(*given, **named)
+    )
     running = start_embedded()
     store(running, "default", ANSWER, RIVAL)
     try:
@@ -140,7 +144,9 @@ def test_a_recall_does_not_wait_for_the_download(start_embedded, monkeypatch):
     assert running.recall(QUESTION, rerank=True)["degraded"] == []
 
 
-def test_a_folder_with_no_model_degrades_the_answer_and_the_log_names_the_setting(start_embedded, tmp_path, caplog):
+def test_a_folder_with_no_model_degrades_the_answer_and_the_log_names_the_setting(
+    start_embedded, tmp_path, caplog
+):
     running = start_embedded(rerank_model=str(tmp_path))
     store(running, "default", ANSWER)
     answer = running.call("POST", "/context", {"query": QUESTION})

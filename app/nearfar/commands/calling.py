@@ -143,6 +143,7 @@ _RANKING_OPTIONS: dict[str, dict[str, Any]] = {
     "depth_exponent": {"type": float, "metavar": "X", "help": "how fast the depth prior falls"},
     "half_life_days": {"type": float, "metavar": "X", "help": "of the age prior"},
     "episode_penalty": {"action": argparse.BooleanOptionalAction, "help": "demote what an episode closed"},
+    "rerank": {"action": argparse.BooleanOptionalAction, "help": "let a second model read the best"},
 }
 RANKING = tuple(_RANKING_OPTIONS)
 

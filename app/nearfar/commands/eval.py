@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from nearfar.commands import Commands, utf8_text
 from nearfar.commands.terminal import printable
-from nearfar.errors import InvalidInputError, NearfarError
+from nearfar.errors import ConfigurationError, InvalidInputError, NearfarError
 
 if TYPE_CHECKING:
     from nearfar.domain.ranking import Ranking
@@ -24,7 +25,7 @@ def register(commands: Commands) -> None:
         "eval",
         help="choose w: measure what a far vote buys and costs",
         description="Ask labelled queries with their answers near, far and deep, and score a plan's arms. "
-        "With no plan, it sweeps w around your settings. It changes none of your memories.",
+        "With no plan, it sweeps w and rerank around your settings. It changes none of your memories.",
         epilog="On your own memory: nearfar eval -n NAME questions.jsonl, where each line is like "
         f"{_QUERY_LINE}.",
     )
@@ -45,6 +46,9 @@ def register(commands: Commands) -> None:
     plans = parser.add_mutually_exclusive_group()
     plans.add_argument("--plan", type=Path, metavar="FILE", help="a TOML plan: arms, strata and rule")
     plans.add_argument("--scenes", action="store_true", help="score your settings with one scene a namespace")
+    parser.add_argument(
+        "--one-way", action="store_true", help="keep your `rerank` setting, and do not try the other"
+    )
     parser.add_argument(
         "--print-plan", action="store_true", help="check the data and the plan, print the plan and stop"
     )
@@ -72,7 +76,11 @@ def run(arguments: argparse.Namespace) -> None:
     data, ranking = _data_and_ranking(arguments, settings)
     sweeping = text is None and not arguments.scenes
     if text is None:
-        text = built_in.sweep_of_w(ranking, len(data.rows)) if sweeping else built_in.scene_by_scene(ranking)
+        both_ways = ranking.fusion == "absolute" and not arguments.one_way and _has_reranker(settings)
+        if sweeping:
+            text = built_in.sweep_of_w(ranking, len(data.rows), both_ways=both_ways)
+        else:
+            text = built_in.scene_by_scene(ranking, both_ways=both_ways)
     plan = parse_plan(text, arguments.plan or Path("the built-in plan"), len(data.rows))
     if arguments.print_plan:
         print(plan.text, end="")
@@ -94,6 +102,18 @@ def run(arguments: argparse.Namespace) -> None:
         raise NearfarError(None, f"a control failed, so the figures are void: {named}", None)
     if sweeping and arguments.namespace is not None:
         print(f"To keep a value: nearfar tune -n {printable(shlex.quote(arguments.namespace))} -w VALUE")
+
+
+def _has_reranker(settings: "Settings") -> bool:
+    from nearfar.models.reranker import create_reranker
+
+    with closing(create_reranker(settings)) as reranker:
+        try:
+            reranker.warm()
+        except ConfigurationError as error:
+            print(f"nearfar: going on without the reranker: {printable(str(error))}", file=sys.stderr)
+            return False
+    return True
 
 
 def _data_and_ranking(arguments: argparse.Namespace, settings: "Settings") -> "tuple[Dataset, Ranking]":

@@ -1,4 +1,4 @@
-"""`nearfar recall`."""
+"""`nearfar recall` and `nearfar context`."""
 
 import argparse
 import shutil
@@ -27,7 +27,11 @@ from nearfar.domain import moments
 if TYPE_CHECKING:
     from nearfar_client import Recall, Result
 
-_OPTIONS = ("limit", "min_score", "max_tokens", "as_of", "explain")
+_OPTIONS = ("limit", "min_score", "min_confidence", "max_tokens", "as_of")
+_DEGRADED = {
+    "near": "The server could not embed the query, so only words were matched.",
+    "rerank": "The server's reranker is not available, so the results were not reranked.",
+}
 _LINES_A_MEMORY = 4
 _NARROWEST_TEXT = 40
 _IDS_A_LIST = 5
@@ -35,30 +39,62 @@ _IDS_A_LIST = 5
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "recall", "search the memories", "Show the best answers to a query.")
-    add = parser.add_argument
-    add("query", nargs="*", metavar="QUERY", help="a question or some words; stdin if it is - or absent")
-    add("-l", "--limit", type=int, metavar="N", help="most results (10)")
-    add("--explain", action="store_true", help="add each score's parts, the lists and the push-outs")
+    parser.add_argument(
+        "--explain", action="store_true", help="add each score's parts, the lists and the push-outs"
+    )
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print the whole answer as JSON")
     output.add_argument("--ids", action="store_true", help="print only the ids")
+    _add_query(parser, "keep the best results that fit")
+    parser.set_defaults(run=run)
+
+    about = "Print the pinned facts and what bears on a query, as text for a prompt. It may be nothing."
+    parser = add_command(commands, "context", "print what an agent should know to reply", about)
+    parser.add_argument("--json", action="store_true", help="print the whole answer as JSON")
+    _add_query(parser, "the most that the text takes (1,000)")
+    parser.set_defaults(run=run_context)
+
+
+def _add_query(parser: argparse.ArgumentParser, of_max_tokens: str) -> None:
+    add = parser.add_argument
+    add("query", nargs="*", metavar="QUERY", help="a question or some words; stdin if it is - or absent")
+    add("-l", "--limit", type=int, metavar="N", help="most results (10)")
     add("--min-score", type=float, metavar="X", help="leave out weaker results")
-    add("--max-tokens", type=int, metavar="N", help="keep the best results that fit")
+    add("--min-confidence", type=float, metavar="0..1", help="leave out results less likely to answer")
+    add("--max-tokens", type=int, metavar="N", help=of_max_tokens)
     add("--as-of", metavar="TIME", help="what 'last week' and ages count from (now)")
     add("--timezone", metavar="ZONE", help="whose days (the namespace's, else this machine's)")
     add_selection(parser)
     add_ranking(parser, "ranking, in place of the namespace's or the server's")
-    parser.set_defaults(run=run)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run_context(arguments: argparse.Namespace) -> None:
     query = text_of(arguments, arguments.query, "a query")
     options = given(arguments, (*_OPTIONS, *SELECTION, *RANKING))
     with connected(arguments) as client:
         zone = users_zone(client, arguments.timezone)
+        answer = client.context(query, **(naming(zone) | with_offsets(options, zone)))
+    _say_what_was_missing(answer)
+    if arguments.json:
+        print_json(answer)
+    elif answer.text:
+        # The service has replaced the control characters.
+        print(answer.text)
+
+
+def _say_what_was_missing(answer: "Recall") -> None:
+    for missing in answer.degraded:
+        if missing in _DEGRADED:
+            print(_DEGRADED[missing], file=sys.stderr)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    query = text_of(arguments, arguments.query, "a query")
+    options = given(arguments, ("explain", *_OPTIONS, *SELECTION, *RANKING))
+    with connected(arguments) as client:
+        zone = users_zone(client, arguments.timezone)
         answer = client.recall(query, **(naming(zone) | with_offsets(options, zone)))
-    if answer.degraded:
-        print("The server could not embed the query, so only words were matched.", file=sys.stderr)
+    _say_what_was_missing(answer)
     if arguments.json:
         print_json(answer)
     elif arguments.ids:

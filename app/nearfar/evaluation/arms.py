@@ -34,7 +34,7 @@ class References(NamedTuple):
 
 
 def references(setup: Setup, window: int) -> References:
-    """Each has the plan's window, the `step` prior, and the arm's limit and reach."""
+    """Each has the plan's window, the `step` prior, and the arm's limit, reach and `rerank`."""
     own = setup.ranking
     searched = own.reach if own.reach == "all" else max(own.reach, own.window)
 
@@ -51,6 +51,7 @@ def references(setup: Setup, window: int) -> References:
             depth_exponent=0.0,
             half_life_days=30.0,
             episode_penalty=penalty,
+            rerank=own.rerank and fusion == "absolute",
         )
         return Setup(ranking, setup.limit)
 

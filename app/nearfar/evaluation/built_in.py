@@ -11,7 +11,7 @@ _FEWEST_WINDOWS = 6
 _SMALLEST_WINDOW = 10
 
 
-def sweep_of_w(ranking: Ranking, rows: int) -> str:
+def sweep_of_w(ranking: Ranking, rows: int, *, both_ways: bool) -> str:
     """Small data gets a smaller window, and the reach shrinks with it."""
     if rows < _FEWEST_WINDOWS * _SMALLEST_WINDOW:
         raise InvalidInputError(
@@ -21,6 +21,8 @@ def sweep_of_w(ranking: Ranking, rows: int) -> str:
         )
     window = _window(ranking, rows)
     reach = ranking.reach if ranking.reach == "all" else ranking.reach * window // ranking.window
+    name, weights = f"{ranking.fusion} {ranking.prior}", sorted({*_WEIGHTS, ranking.w})
+    other = _other_way(ranking, name) + f"w = {weights}\n" if both_ways else ""
     return f"""title = "What w buys and costs"
 window = {window}
 
@@ -35,9 +37,15 @@ far_shortfall = 1.0
 
 {_settings(ranking.model_copy(update={"reach": reach}), "window", "w")}
 [[arm]]
-name = "{ranking.fusion} {ranking.prior}"
-w = {sorted({*_WEIGHTS, ranking.w})}
-"""
+name = "{name}"
+w = {weights}
+{other}"""
+
+
+def _other_way(ranking: Ranking, name: str) -> str:
+    """An arm with the opposite `rerank`."""
+    label, value = ("not reranked", "false") if ranking.rerank else ("reranked", "true")
+    return f'\n[[arm]]\nname = "{name}, {label}"\nrerank = {value}\n'
 
 
 def shrunk_window_note(ranking: Ranking, rows: int) -> str:
@@ -55,14 +63,14 @@ def _window(ranking: Ranking, rows: int) -> int:
     return min(ranking.window, rows // _FEWEST_WINDOWS)
 
 
-def scene_by_scene(ranking: Ranking) -> str:
+def scene_by_scene(ranking: Ranking, *, both_ways: bool) -> str:
     return f"""title = "One scene a namespace"
 mode = "scenes"
 
 {_settings(ranking)}
 [[arm]]
 name = "your settings"
-
+{_other_way(ranking, "your settings") if both_ways else ""}
 [[arm]]
 name = "rrf"
 fusion = "rrf"

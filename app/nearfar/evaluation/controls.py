@@ -36,7 +36,7 @@ def check_replicates(
     controls: Controls, ask: Asker, arms: Sequence[Arm], answers: dict[Setup, Answer]
 ) -> None:
     """The last arm of each fusion is asked again."""
-    for setup in {arm.setup.ranking.fusion: arm.setup for arm in arms}.values():
+    for setup in {_kind(arm.setup): arm.setup for arm in arms}.values():
         controls.note(REPLICATE, _digits(ask(setup)) == _digits(answers[setup]), ask, setup)
 
 
@@ -46,7 +46,7 @@ def check_identities(
     """Once for each fusion, around its first arm that searches far rows."""
     own = [references(arm.setup, window) for arm in reversed(arms)]
     own.sort(key=lambda each: each.window_only != each.unweighted)
-    for _, _, window_only, unweighted in {each.unweighted.ranking.fusion: each for each in own}.values():
+    for _, _, window_only, unweighted in {_kind(each.unweighted): each for each in own}.values():
         expected = _digits(answers[window_only])
         for setup in (unweighted.but(w=0.0), unweighted.but(far_limit=0)):
             controls.note(WINDOW_ONLY, _digits(ask(setup)) == expected, ask, setup)
@@ -68,6 +68,11 @@ def check_positions(
     for setup, answer in answers.items():
         held = all(row.placed.position == position_of(row.placed.memory.id) for row in answer.results)
         controls.note(POSITIONS, held, ask, setup)
+
+
+def _kind(setup: Setup) -> tuple[str, bool]:
+    """A reranked fusion counts as another."""
+    return setup.ranking.fusion, setup.ranking.reranks()
 
 
 def _is_unweighted(answer: Answer, setup: Setup) -> bool:

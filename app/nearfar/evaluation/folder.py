@@ -42,6 +42,8 @@ class _QueryLine(Input):
     scene: Group | None = None
     query: Annotated[QueryText, Field(min_length=1)]
     relevant: list[Key] | None = None
+    # The memories most easily mistaken for its answer. Only the fitting of weights reads them.
+    rivals: list[Key] | None = None
     contains: Annotated[QueryText, Field(min_length=1)] | None = None
     as_of: MomentWithOffset | None = None
     type: Group | None = None

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
@@ -24,6 +24,7 @@ from nearfar.evaluation.published import read_published
 from nearfar.evaluation.rotation import Stop, schedule
 from nearfar.evaluation.summary import PooledArm, SceneArm, summarise_pooled, summarise_scenes
 from nearfar.evaluation.vectors import embed
+from nearfar.models.reranker import Remembering
 from nearfar.service.parts import Service
 from nearfar.settings import Settings
 
@@ -80,7 +81,7 @@ def evaluate(
         if plan.pooling:
             run_pooled(experiment, plan.pooling, stops)
         else:
-            run_scenes(experiment)
+            run_scenes(experiment, ask_elsewhere=plan.ask_elsewhere)
     return Findings(_write_up(experiment, plan, stops, out), experiment.controls)
 
 
@@ -97,7 +98,9 @@ def _scratch(open_service: OpenService, settings: Settings, plan: Plan) -> Itera
             "erase_within_seconds": float("inf"),
         }
         with open_service(settings.model_copy(update=changes), background=False) as service:
-            yield service
+            if any(arm.setup.ranking.reranks() for arm in plan.arms):
+                service.reranker.warm()
+            yield replace(service, reranker=Remembering(service.reranker))
 
 
 def _write_up(experiment: Experiment, plan: Plan, stops: list[Stop], out: Path) -> str:
@@ -107,8 +110,10 @@ def _write_up(experiment: Experiment, plan: Plan, stops: list[Stop], out: Path) 
     if controls.failed:
         head += "**A control failed, so these figures are void.**\n\n"
     head += f"Memories: {len(data.rows):,}. Scenes: {len(data.scenes):,}. Queries: {asked:,}."
-    if data.left_out:
-        head += f" Left out, with no answer to find: {data.left_out:,}."
+    if experiment.blanks:
+        head += f" With no answer: {len(experiment.blanks):,}."
+    if left_out := data.left_out + (len(data.unanswerable) if plan.pooling else 0):
+        head += f" Left out, with no answer to find: {left_out:,}."
     if too_wide := len(data.queries) - asked:
         head += f" Left out, with answers further apart than a stratum is wide: {too_wide:,}."
     given = sum(row.draft.vector is not None for row in data.rows)
@@ -120,7 +125,7 @@ def _write_up(experiment: Experiment, plan: Plan, stops: list[Stop], out: Path) 
         sections = report.pooled_sections(pooled, pooling, asked)
         head += f" Window: {pooling.window:,}. Rotations: {len(stops):,}."
     else:
-        arms = scenes = [summarise_scenes(arm, trials, plan.arms[0]) for arm in plan.arms]
+        arms = scenes = [summarise_scenes(arm, trials, experiment.blanks, plan.arms[0]) for arm in plan.arms]
         sections = report.scene_sections(scenes)
     head += "\n"
 

@@ -1,11 +1,12 @@
 """The two ways to ask: every scene pooled in one namespace, or one scene a namespace."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 from more_itertools import sliced
 
 from nearfar.domain import moments
+from nearfar.domain.embedded import Vector
 from nearfar.domain.fields import MAX_BATCH
 from nearfar.domain.recall import Answer
 from nearfar.evaluation.arms import Arm, Setup, references
@@ -16,10 +17,10 @@ from nearfar.evaluation.controls import (
     check_positions,
     check_replicates,
 )
-from nearfar.evaluation.dataset import Dataset
+from nearfar.evaluation.dataset import Dataset, Query
 from nearfar.evaluation.plan import Pooling
 from nearfar.evaluation.rotation import NAMESPACE, Clock, Ring, Stop, write_rows
-from nearfar.evaluation.trials import Asker, Trial, score, write_lists
+from nearfar.evaluation.trials import Asker, Blank, Trial, score, write_lists
 from nearfar.evaluation.vectors import Vectors
 from nearfar.progress import progress
 from nearfar.service.namespaces import delete_namespace
@@ -36,6 +37,7 @@ class Experiment:
     arms: list[Arm]
     lists: BinaryIO
     trials: list[Trial] = field(default_factory=list)
+    blanks: list[Blank] = field(default_factory=list)
     controls: Controls = field(default_factory=Controls)
 
     def try_out(self, trial: Trial, ask: Asker, setups: list[Setup]) -> dict[Setup, Answer]:
@@ -78,21 +80,42 @@ def run_pooled(experiment: Experiment, pooling: Pooling, stops: list[Stop]) -> N
                 bar.update()
 
 
-def run_scenes(experiment: Experiment) -> None:
+def run_scenes(experiment: Experiment, *, ask_elsewhere: bool) -> None:
     service, data, vectors = experiment.service, experiment.data, experiment.vectors
     setups = [arm.setup for arm in experiment.arms]
-    asked_in: dict[str, list[int]] = {}
-    for number, query in enumerate(data.queries):
-        asked_in.setdefault(query.scene, []).append(number)
-    with progress("Asking", "queries", len(data.queries)) as bar:
-        for scene, numbers in asked_in.items():
+    confident = [setup for setup in dict.fromkeys(setups) if setup.ranking.fusion == "absolute"]
+    asked = list(zip(data.queries + data.unanswerable, vectors.queries + vectors.unanswerable, strict=True))
+    elsewhere = data.elsewhere() if ask_elsewhere else {}
+    asked += [
+        (replace(query, scene=elsewhere[query.scene], relevant=frozenset()), vector)
+        for query, vector in asked
+        if query.relevant and query.scene in elsewhere
+    ]
+    asked_in: dict[str, list[tuple[Query, Vector]]] = {}
+    for query, vector in asked:
+        asked_in.setdefault(query.scene, []).append((query, vector))
+    with progress("Asking", "queries", len(asked)) as bar:
+        for scene, queries in asked_in.items():
             namespace = f"scene-{data.scenes[scene].start}"
             for batch in sliced(data.scenes[scene], MAX_BATCH):
                 write_rows(service, namespace, data, vectors, batch)
             service.upkeep.settle()
-            for number in numbers:
-                query = data.queries[number]
-                ask = Asker(service, namespace, query, vectors.queries[number], query.as_of)
-                experiment.try_out(Trial(query, data.half(query)), ask, setups)
+            for query, vector in queries:
+                ask = Asker(service, namespace, query, vector, query.as_of)
+                if query.relevant:
+                    answers = experiment.try_out(trial := Trial(query, data.half(query)), ask, setups)
+                    trial.kept = _kept(ask, confident, answers)
+                else:
+                    empty = {setup: not ask.context(setup) for setup in confident}
+                    experiment.blanks.append(Blank(data.half(query), empty))
                 bar.update()
             delete_namespace(service, namespace)
+
+
+def _kept(ask: Asker, setups: list[Setup], answers: dict[Setup, Answer]) -> dict[Setup, bool]:
+    kept, relevant = {}, ask.query.relevant
+    for setup in setups:
+        plain = answers.get(setup.but(rerank=False)) or ask(setup.but(rerank=False))
+        if any(result.placed.memory.id in relevant for result in plain.results[:5]):
+            kept[setup] = not relevant.isdisjoint(ask.context(setup))
+    return kept

@@ -19,7 +19,8 @@ from nearfar.evaluation.arms import Arm, Setup
 from nearfar.evaluation.files import fault, place
 
 MOST_ARMS = 500
-_SETTINGS = (*RANKING_FIELDS, "limit")
+# A plan that does not name `rerank` does without it.
+_SETTINGS = (*(name for name in RANKING_FIELDS if name != "rerank"), "limit")
 
 Location = Sequence[int | str]
 Points = Annotated[float, Field(ge=0, le=100)]
@@ -52,6 +53,7 @@ class _Document(Input):
     strata: dict[Name, Bounds] | None = None
     rule: Rule | None = None
     timing: Timing | None = None
+    ask_elsewhere: bool = False
 
 
 class _ArmSettings(Ranking):
@@ -75,13 +77,16 @@ class Plan:
     arms: list[Arm]
     # None when each scene has a namespace of its own.
     pooling: Pooling | None
+    # Whether each query is also asked of another scene, where it should find nothing.
+    ask_elsewhere: bool = False
 
 
 def parse_plan(text: str, path: Path, rows: int) -> Plan:
     """For a data set of so many rows."""
     try:
         document = _validated(_Document, tomllib.loads(text), ())
-        return Plan(text, document.title or path.stem, _arms(document), _pooling(document, rows))
+        title = document.title or path.stem
+        return Plan(text, title, _arms(document), _pooling(document, rows), document.ask_elsewhere)
     except tomllib.TOMLDecodeError as error:
         raise fault(path, None, f"is not TOML: {error}", "correct it, with quotes around any text") from None
     except _PlanError as error:
@@ -112,6 +117,8 @@ def _pooling(document: _Document, rows: int) -> Pooling | None:
             if name in document.model_fields_set:
                 raise _misplanned([name], 'has no meaning here with mode = "scenes"', "remove it", field=name)
         return None
+    if document.ask_elsewhere:
+        raise _misplanned(["ask_elsewhere"], 'needs mode = "scenes"', "remove it", field="ask_elsewhere")
     window, bounds, rule = document.window, document.strata, document.rule
     if window is None or bounds is None or rule is None:
         name = "window" if window is None else "strata" if bounds is None else "rule"

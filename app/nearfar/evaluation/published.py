@@ -131,6 +131,8 @@ def _history(entry: object) -> Scene:
                     relevant.add(rows[-1].id)
     # The right reply to an abstention question is that the history does not say.
     if scene.endswith("_abs"):
+        relevant = set()
+    elif not relevant:
         return rows, [], 1
     text, as_of = history.question, history.question_date
     return rows, [Query(scene, scene, text, frozenset(relevant), as_of, history.question_type)], 0
@@ -153,7 +155,7 @@ def _dialogue(entry: object) -> Scene:
     for place, asked in enumerate(dialogue.qa):
         named = " ".join(asked.evidence).replace(";", " ").split()
         relevant = frozenset(f"{scene}:" + _EVIDENCE.sub(r"D\1:\2", name) for name in named)
-        if asked.category in _LOCOMO_TYPES and relevant <= ids:
+        if asked.category in _LOCOMO_TYPES and relevant and relevant <= ids:
             type_ = _LOCOMO_TYPES[asked.category]
             queries.append(Query(f"{scene}:q{place}", scene, asked.question, relevant, type=type_))
     return rows, queries, len(dialogue.qa) - len(queries)

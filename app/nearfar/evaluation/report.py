@@ -69,18 +69,27 @@ def _verdicts(arms: Sequence[PooledArm], pooling: Pooling) -> str:
 
 
 def _advice(arms: Sequence[PooledArm], pooling: Pooling, queries: int) -> str:
-    """Only for a plan that is one sweep of w."""
-    if len(arms) < 2 or any(arm.settings | {"w": 0} != arms[0].settings | {"w": 0} for arm in arms):
+    """Only for a plan that sweeps w, and perhaps `rerank`."""
+    swept = {"w": 0, "rerank": False}
+    own = [arm for arm in arms if arm.settings["rerank"] == arms[0].settings["rerank"]]
+    if len(own) < 2 or any(arm.settings | swept != arms[0].settings | swept for arm in arms):
         return ""
+    advice = _best_w(own, pooling)
+    if others := [arm for arm in arms if arm not in own]:
+        advice += f"\n\nWith rerank = {str(others[0].settings['rerank']).lower()}:{_best_w(others, pooling)}"
+    if queries < _FEWEST_TO_TELL:
+        advice += f"\nThat may be chance: telling takes {_FEWEST_TO_TELL} queries, and this had {queries}."
+    return advice + "\n"
+
+
+def _best_w(arms: Sequence[PooledArm], pooling: Pooling) -> str:
     best = max(arms, key=lambda arm: sum(each.ndcg for each in arm.strata.values()))
     strata = ", ".join(map(literal, pooling.strata))
     advice = f"\nIf answers are as often in each stratum ({strata}), w = {best.settings['w']:g} scores best."
     loss = pooling.rule.near_loss
     if cheap := [arm.settings["w"] for arm in arms if arm.strata["near"].against_own_w0.mean >= -loss]:
         advice += f"\nThe largest w that costs near answers at most {loss:g} against w = 0 is {max(cheap):g}."
-    if queries < _FEWEST_TO_TELL:
-        advice += f"\nThat may be chance: telling takes {_FEWEST_TO_TELL} queries, and this had {queries}."
-    return advice + "\n"
+    return advice
 
 
 def _against_own(arms: Sequence[PooledArm], pooling: Pooling) -> str:
@@ -101,9 +110,17 @@ def _against_own(arms: Sequence[PooledArm], pooling: Pooling) -> str:
 
 def _by_half(arms: Sequence[PooledArm], pooling: Pooling) -> str:
     table = _table(
-        ["Arm", *(f"{name}, half {half}" for half in "AB" for name in pooling.strata)],
+        [
+            "Arm",
+            *(f"{name}, half {half}" for half in "AB" for name in pooling.strata),
+            *(f"near against own w = 0, half {half}" for half in "AB"),
+        ],
         (
-            [arm.name, *(_difference(each.halves[half]) for half in (0, 1) for each in arm.strata.values())]
+            [
+                arm.name,
+                *(_difference(each.halves[half]) for half in (0, 1) for each in arm.strata.values()),
+                *map(_difference, arm.strata["near"].halves_against_own_w0),
+            ]
             for arm in arms
         ),
     )
@@ -168,6 +185,11 @@ def scene_sections(arms: Sequence[SceneArm]) -> list[str]:
         f"## NDCG@10 / recall@10\n\n{overall}\nΔ is from the first arm, ± the paired standard error.\n"
         f"Outdated first: the `{UPDATES}` queries in which an older answer outranks the newest.\n"
     )
+    own = _table(
+        ["Arm", *arms[0].own_metrics],
+        ([arm.name, *(f"{value:.1f}" for value in arm.own_metrics.values())] for arm in arms),
+    )
+    text += f"\n## LongMemEval's own metrics\n\n{own}" + _context_section(arms)
     if types := arms[0].types:
         table = _table(
             ["Type", "Queries", *(arm.name for arm in arms)],
@@ -178,6 +200,26 @@ def scene_sections(arms: Sequence[SceneArm]) -> list[str]:
         )
         text += f"\n## By type of query\n\n{table}"
     return [text]
+
+
+def _context_section(arms: Sequence[SceneArm]) -> str:
+    rows = [
+        [
+            arm.name,
+            *(
+                f"{each.count / each.of:.1%} of {each.of:,}" if each.of else _NONE
+                for each in arm.kept + arm.empty
+            ),
+        ]
+        for arm in arms
+        if arm.kept[0].of or arm.empty[0].of
+    ]
+    table = _table(["Arm", "Kept", "Half A", "Half B", "Empty", "Half A", "Half B"], rows)
+    note = (
+        "Kept: it holds an answer, where the top five without the reranker do.\n"
+        "Empty: it finds nothing, where nothing answers.\n"
+    )
+    return f"\n## What `/context` gives\n\n{table}\n{note}" if rows else ""
 
 
 def controls_section(controls: Controls) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from nearfar.evaluation.arms import Arm, Setup, references
 from nearfar.evaluation.plan import Pooling
-from nearfar.evaluation.trials import Trial
+from nearfar.evaluation.trials import OWN_METRICS, Blank, Trial
 
 UPDATES = "knowledge-update"
 # Where `rrf` at w = 1 gains fewer far points than this, the rule's far side says nothing.
@@ -31,6 +31,7 @@ class InStratum:
     against_own_w1: Difference
     # Against the baseline, in each half of the scenes.
     halves: list[Difference | None]
+    halves_against_own_w0: list[Difference | None]
     # Against its own w = 0, for answers younger and older than the mean window; only when re-timed.
     ages: list[Difference | None]
     pushed_out: float
@@ -58,6 +59,12 @@ class Level:
 
 
 @dataclass(frozen=True, slots=True)
+class Share:
+    count: int
+    of: int
+
+
+@dataclass(frozen=True, slots=True)
 class SceneArm:
     name: str
     settings: dict[str, Any]
@@ -70,6 +77,11 @@ class SceneArm:
     # Of the knowledge-update queries that returned an answer and have answers of several dates.
     updates: int
     outdated_first: int
+    # As LongMemEval's authors define them.
+    own_metrics: dict[str, float]
+    # What `/context` did, in all and in each half.
+    kept: list[Share]
+    empty: list[Share]
 
 
 def paired(trials: Sequence[Trial], setup: Setup, other: Setup, measure: str = "ndcg") -> Difference:
@@ -109,6 +121,7 @@ def _in_stratum(setup: Setup, trials: Sequence[Trial], pooling: Pooling) -> InSt
         paired(trials, setup, others.window_only),
         paired(trials, setup, others.unweighted),
         [paired(half, setup, others.baseline) if half else None for half in _halves(trials)],
+        [paired(half, setup, others.window_only) if half else None for half in _halves(trials)],
         [paired(some, setup, others.window_only) if some else None for some in by_age],
         fmean(trial.scores[setup].pushed_out for trial in trials),
         displacers(trials),
@@ -116,7 +129,7 @@ def _in_stratum(setup: Setup, trials: Sequence[Trial], pooling: Pooling) -> InSt
     )
 
 
-def summarise_scenes(arm: Arm, trials: Sequence[Trial], first: Arm) -> SceneArm:
+def summarise_scenes(arm: Arm, trials: Sequence[Trial], blanks: Sequence[Blank], first: Arm) -> SceneArm:
     def level(some: Sequence[Trial]) -> Level:
         scores = [trial.scores[arm.setup] for trial in some]
         return Level(len(some), fmean(each.ndcg for each in scores), fmean(each.recall for each in scores))
@@ -133,7 +146,18 @@ def summarise_scenes(arm: Arm, trials: Sequence[Trial], first: Arm) -> SceneArm:
         {name: level([trial for trial in trials if trial.query.type == name]) for name in types},
         len(updates) - updates.count(None),
         updates.count(True),
+        {
+            name: fmean(trial.scores[arm.setup].own_metrics[at] for trial in trials)
+            for at, name in enumerate(OWN_METRICS)
+        },
+        _shares([(trial.half, trial.kept[arm.setup]) for trial in trials if arm.setup in trial.kept]),
+        _shares([(blank.half, blank.empty[arm.setup]) for blank in blanks if arm.setup in blank.empty]),
     )
+
+
+def _shares(outcomes: list[tuple[int, bool]]) -> list[Share]:
+    groups = ([held for half, held in outcomes if half in halves] for halves in ((0, 1), (0,), (1,)))
+    return [Share(sum(group), len(group)) for group in groups]
 
 
 def _halves(trials: Sequence[Trial]) -> list[list[Trial]]:

@@ -8,14 +8,19 @@ from typing import Any, BinaryIO
 import orjson
 
 from nearfar.domain.embedded import Vector
-from nearfar.domain.recall import Answer, RecallRequest
+from nearfar.domain.recall import Answer, ContextRequest, RecallRequest
+from nearfar.errors import UnavailableError
 from nearfar.evaluation.arms import Arm, Setup
 from nearfar.evaluation.dataset import Dataset, Query
 from nearfar.service.parts import Service
 from nearfar.service.recall.answering import recall
+from nearfar.service.recall.context import build_context
 
 CUT = 10
 _GAINS = [1 / math.log2(rank + 2) for rank in range(CUT)]
+# LongMemEval's own NDCG does not discount the second rank.
+_OWN_GAINS = [1.0, *_GAINS[:-1]]
+OWN_METRICS = [f"{name}@{cut}" for cut in (5, 10) for name in ("recall_any", "recall_all", "ndcg_any")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,8 @@ class Score:
     pushed_out: int
     # The votes that each displacer held, such as "far+lexical".
     displacers: tuple[str, ...]
+    # In the order of `OWN_METRICS`, in points.
+    own_metrics: tuple[float, ...]
 
 
 @dataclass(slots=True)
@@ -38,6 +45,16 @@ class Trial:
     # Of its newest answer, when the rows are re-timed.
     age_days: float | None = None
     scores: dict[Setup, Score] = field(default_factory=dict)
+    # Whether `/context` kept an answer; only where the top five without the reranker hold one.
+    kept: dict[Setup, bool] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Blank:
+    """A query that nothing answers, and whether `/context` was empty for it."""
+
+    half: int
+    empty: dict[Setup, bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +74,21 @@ class Asker:
             limit=setup.limit,
             explain=explain,
         )
-        return recall(self.service, request, dict(setup.ranking))
+        return _whole(recall(self.service, request, dict(setup.ranking)))
+
+    def context(self, setup: Setup) -> set[str]:
+        """The ids of the memories that `/context` finds relevant."""
+        request = ContextRequest(
+            namespace=self.namespace, query=self.query.text, vector=self.vector, as_of=self.as_of
+        )
+        answer = _whole(build_context(self.service, request, dict(setup.ranking)).answer)
+        return {result.placed.memory.id for result in answer.results if result.confidence}
+
+
+def _whole(answer: Answer) -> Answer:
+    if "rerank" in answer.degraded:
+        raise UnavailableError(None, "the reranker failed during the run", "mend it, and run again")
+    return answer
 
 
 def score(answer: Answer, query: Query, data: Dataset) -> Score:
@@ -74,7 +105,13 @@ def score(answer: Answer, query: Query, data: Dataset) -> Score:
         outdated_first,
         answer.pushed_out,
         tuple("+".join(answer.results[ids.index(id_)].votes) or "none" for id_ in displacers),
+        tuple(100.0 * each for cut in (5, 10) for each in _own_metrics(ranks, len(query.relevant), cut)),
     )
+
+
+def _own_metrics(ranks: list[int], answers: int, cut: int) -> tuple[bool, bool, float]:
+    gains = [_OWN_GAINS[rank] for rank in ranks if rank < cut]
+    return bool(gains), len(gains) == answers, sum(gains) / sum(_OWN_GAINS[: min(answers, cut)])
 
 
 def write_lists(file: BinaryIO, trial: Trial, arms: list[Arm], answers: dict[Setup, Answer]) -> None:
@@ -92,6 +129,7 @@ def write_lists(file: BinaryIO, trial: Trial, arms: list[Arm], answers: dict[Set
                 {
                     "id": each.placed.memory.id,
                     "score": each.score,
+                    "confidence": each.confidence,
                     "position": each.placed.position,
                     "votes": each.votes,
                 }

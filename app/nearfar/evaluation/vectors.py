@@ -27,6 +27,7 @@ class Vectors:
     # In the order of the data set's rows and queries.
     rows: list[Embedded]
     queries: list[Vector]
+    unanswerable: list[Vector]
 
 
 @patiently()
@@ -36,7 +37,7 @@ def embed(service: Service, data: Dataset, cache_folder: Path | None) -> Vectors
     cache = _Cache(cache_folder / _recipe(service)) if cache_folder and texts else None
     known = cache.load() if cache else {}
     missing = [digest for digest in texts if digest not in known]
-    asked = [query.text for query in data.queries if query.vector is None]
+    asked = [query.text for query in data.queries + data.unanswerable if query.vector is None]
     fetch_models(service.embedder, asked + [texts[digest] for digest in missing])
     if missing:
         with progress("Embedding", "texts", len(missing)) as bar:
@@ -54,17 +55,17 @@ def embed(service: Service, data: Dataset, cache_folder: Path | None) -> Vectors
             else Embedded(draft.vector[None], supplied=True)
             for draft in drafts
         ],
-        [
-            service.embedder.embed_query(query.text) if query.vector is None else query.vector
-            for query in data.queries
-        ],
+        *(
+            [service.embedder.embed_query(each.text) if each.vector is None else each.vector for each in some]
+            for some in (data.queries, data.unanswerable)
+        ),
     )
 
 
 def _check_given(service: Service, data: Dataset) -> None:
     model = service.model
     given = [(row.id, row.draft.vector) for row in data.rows] + [
-        (each.id, each.vector) for each in data.queries
+        (each.id, each.vector) for each in data.queries + data.unanswerable
     ]
     for id_, vector in given:
         if vector is not None and len(vector) != model.dimension:

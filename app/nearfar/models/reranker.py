@@ -19,6 +19,29 @@ class Reranker(Protocol):
     def close(self) -> None: ...
 
 
+class Remembering:
+    """For experiments, which ask one query under many settings: it reads each of its passages once."""
+
+    def __init__(self, reranker: Reranker) -> None:
+        self._reranker, self._query = reranker, ""
+        self._known: dict[str, float] = {}
+
+    def logits(self, query: str, passages: Sequence[str]) -> list[float] | None:
+        if query != self._query:
+            self._query, self._known = query, {}
+        if unread := [passage for passage in passages if passage not in self._known]:
+            if (read := self._reranker.logits(query, unread)) is None:
+                return None
+            self._known.update(zip(unread, read, strict=True))
+        return [self._known[passage] for passage in passages]
+
+    def warm(self) -> None:
+        self._reranker.warm()
+
+    def close(self) -> None:
+        self._reranker.close()
+
+
 def create_reranker(settings: Settings) -> Reranker:
     """Loads nothing and touches no network."""
     if settings.rerank_url is None:

@@ -20,9 +20,9 @@ Mode = Literal["reranked", "plain", "words", "vector"]
 WEIGHTS_FILE = Path(__file__).with_name("confidence.json")
 WEIGHTS: dict[Mode, dict[str, dict[str, float]]] = orjson.loads(WEIGHTS_FILE.read_bytes())
 
-# A side's rows are worth showing to a model if it is this likely to hold an answer, and they to be one.
-ANSWERED = 0.3
-AMONG_ANSWERS = 0.03
+# A side's rows are worth showing to a model if it is this likely to hold an answer, down to this share of its best.
+ANSWERED = 0.45
+SHARE_OF_BEST = 0.5
 _LEADERS = 3
 # The row in this place shows what a match by chance scores.
 _BACKGROUND = 8
@@ -38,7 +38,8 @@ class Evidence(NamedTuple):
     logits: Scores | None
     has_vector: bool
     in_english: bool
-    unknown_words: int
+    # The names and rare words that no row holds, each with whether it is written as a name.
+    unknown_words: dict[str, bool]
 
 
 class Side(NamedTuple):
@@ -58,7 +59,9 @@ def judge(evidence: Evidence) -> tuple[Scores, Mask]:
         answered, which = chances(side)
         confidence[side.places] = answered * which
         if answered >= ANSWERED:
-            relevant[side.places] = which >= AMONG_ANSWERS
+            relevant[side.places] = (
+                evidence.relevance[side.places] >= SHARE_OF_BEST * evidence.relevance[side.places[0]]
+            )
     return confidence, relevant
 
 
@@ -85,18 +88,22 @@ def _side(evidence: Evidence, places: Slots) -> Side:
     background = math.log(max(firsts[0], 0) * (len(places) >= _BACKGROUND) + _FLOOR)
     foreign, turn = not evidence.in_english, bool(rows.turns and rows.turns.conversation[places[0]])
     cosine = max(rows.cosine[leaders].tolist())
+    lexical, unknown = min(max(rows.lexical[leaders].tolist()), 1), bool(evidence.unknown_words)
     answered: dict[str, float] = {
         "bias": 1,
         "best": best,
         "background": background,
         "cosine": cosine,
-        "lexical": min(max(rows.lexical[leaders].tolist()), 1),
+        "lexical": lexical,
         "turn": turn,
         "turn.cosine": turn * cosine,
         "foreign": foreign,
         "foreign.best": foreign * best,
-        "unknown_word": evidence.unknown_words > 0,
-        "foreign.unknown_word": foreign and evidence.unknown_words > 0,
+        "unknown_word": unknown,
+        "unknown_name": any(evidence.unknown_words.values()),
+        # A row that has the query's other words is about something else, not about it in other words.
+        "unknown_word.lexical": unknown * lexical,
+        "foreign.unknown_word": foreign and unknown,
     }
     mode: Mode = "words" if not evidence.has_vector else "vector" if rows.asked.length < 0 else "plain"
     if mode == "plain" and evidence.logits is not None and not math.isnan(evidence.logits[places[0]]):

@@ -1,6 +1,6 @@
 """What a reranker's logits do to `absolute`, before the prior.
 
-    relevance = first ** 0.4 * verdict ** 0.6,  where  verdict = exp(slope * (logit - 10))
+    relevance = first ** 0.6 * verdict ** 0.4,  where  verdict = exp(slope * (logit - highest))
 
 The verdict is on the first stage's scale, and so their geometric mean is too. Each side's rows are read on
 their own: no far row decides which near ones are.
@@ -20,14 +20,16 @@ class Blend:
     most_near: int = 12
     most_far: int = 12
     least_share: float = 0.55
-    first_stage: float = 0.4
-    slope: float = 0.08
-    # Logits are held between these. A row that is not read counts as the lowest.
-    lowest: float = -11.0
-    highest: float = 10.0
+    first_stage: float = 0.6
+    slope: float = 0.14
+    # Beyond these, a difference in logits says little.
+    lowest: float = -7.0
+    highest: float = 8.0
 
 
 BLEND = Blend()
+# What the default model gives unrelated text.
+_UNREAD = -11.0
 
 
 def shortlist(weighed: Weighed) -> Slots:
@@ -46,14 +48,14 @@ def rerank(weighed: Weighed, places: Slots, read: Scores) -> Scores:
     Gives every candidate's, likewise.
     """
     first, far = np.maximum(weighed.relevance, 0), weighed.candidates.far
-    logits = np.full(len(first), BLEND.lowest)
-    logits[places] = read.clip(BLEND.lowest, BLEND.highest)
+    logits = np.full(len(first), _UNREAD)
+    logits[places] = read.clip(_UNREAD, -_UNREAD)
     second = _blended(first, logits)
     for place in places[np.isnan(read)].tolist():
         # It keeps its score, and rises only as far as it must to stay ahead of the rows that it led.
         led = (far == far[place]) & (first < first[place]) & ~np.isnan(logits)
-        best = logits[led].max(initial=-np.inf)
-        second[place] = max(first[place], _blended(first[place], best))
+        best = logits[led].max(initial=_UNREAD)
+        second[place] = max(first[place], _blended(first[place], best) * (best > _UNREAD))
     if weighed.parts:
         weighed.parts["rerank"] = second - weighed.relevance
     weighed.relevance = second
@@ -61,5 +63,5 @@ def rerank(weighed: Weighed, places: Slots, read: Scores) -> Scores:
 
 
 def _blended(first: Scores, logits: Scores) -> Scores:
-    verdict = np.exp(BLEND.slope * (logits - BLEND.highest))
+    verdict = np.exp(BLEND.slope * (np.clip(logits, BLEND.lowest, BLEND.highest) - BLEND.highest))
     return first**BLEND.first_stage * verdict ** (1 - BLEND.first_stage)

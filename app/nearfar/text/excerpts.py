@@ -1,7 +1,6 @@
 """The part of a text that bears most on a query, for a reader that has little room."""
 
 import re
-from itertools import accumulate
 
 from nearfar.text.detection import languages_of
 from nearfar.text.query import analyse_query, terms_of
@@ -25,7 +24,7 @@ def excerpt(text: str, query: str, most: int) -> tuple[int, int]:
         last = first
         while last + 1 < len(pieces) and pieces[last + 1][1] - start <= most:
             last += 1
-        found = list(accumulate(held[first : last + 1], set.union))[-1]
+        found = set[int]().union(*held[first : last + 1])
         if (merit := (len(found), pieces[last][1] - start if found else 0)) > best:
             best, chosen = merit, (start, pieces[last][1])
     return chosen

@@ -3,7 +3,7 @@
 A namespace's own counts cannot tell: in a small one, nearly every word is rare.
 """
 
-from collections.abc import Container, Set
+from collections.abc import Callable, Container
 from functools import cache
 
 import regex
@@ -21,22 +21,21 @@ _CHARACTERS_READ = 400
 _CODES = {"no": "nb", "sr": "sh"}
 
 
-def rare_words(query: str, languages: Languages, among: Set[int], sought: Set[int]) -> list[str]:
-    """The names and rare words whose terms, of those `sought`, are mostly `among` these."""
+def rare_words(query: str, languages: Languages, is_wanted: Callable[[set[int]], bool]) -> dict[str, bool]:
+    """Its names and rare words whose terms are wanted, each with whether it is written as a name."""
     head = query[:_CHARACTERS_READ]
     # Other languages give capitals to more than names, and so does a title.
     shows_names = languages[0] in (ENGLISH, UNKNOWN) and any(word.islower() for word in head.split())
     found = {}
     for match in _WORD.finditer(head):
         word = match[0]
-        terms = terms_of([word], languages) & sought
-        if word.isdigit() or 2 * len(terms & among) <= len(terms):
+        if word.isdigit() or not is_wanted(terms_of([word], languages)):
             continue
         before = head[: match.start()].rstrip()
         named = shows_names and word[0].isupper() and (before[-1:].isalnum() or before.endswith(","))
         if named or not _is_common(word.casefold(), languages):
-            found[word.casefold()] = word
-    return list(found.values())
+            found[word] = named
+    return found
 
 
 def _is_common(word: str, languages: Languages) -> bool:

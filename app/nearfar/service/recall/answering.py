@@ -87,10 +87,10 @@ def kind_of_work(
     service: Service, request: RecallRequest, overrides: Mapping[str, Any], *, for_a_model: bool = False
 ) -> Work:
     """It never waits, so it goes by a namespace's settings only once its index is loaded."""
-    if (reranks := overrides.get("rerank", request.rerank)) is None:
+    if (reranks := (request.overrides() | dict(overrides)).get("rerank")) is None:
         default = _defaults(service, for_a_model).rerank
         own = (service.cache.settings_of(name) for name in request.names())
-        reranks = any(default if each is None or each.rerank is None else each.rerank for each in own)
+        reranks = any(each.overrides().get("rerank", default) if each else default for each in own)
     return "reranked read" if reranks else "filtered read" if request.filter else "read"
 
 

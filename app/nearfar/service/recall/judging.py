@@ -49,17 +49,20 @@ def conclude(
     fused = finish(weighed, ranking, request.limit, explain=request.explain)
     unknown, in_english = _unknown_words(request.query, words), words.reading.query.in_english
     evidence = Evidence(
-        rows, first, weighed.relevance, logits, question.probe is not None, in_english, len(unknown)
+        rows, first, weighed.relevance, logits, question.probe is not None, in_english, unknown
     )
-    return fused, Judged(rows.slots, *judge(evidence), unknown)
+    return fused, Judged(rows.slots, *judge(evidence), list(unknown))
 
 
-def _unknown_words(query: str, words: Words) -> list[str]:
+def _unknown_words(query: str, words: Words) -> dict[str, bool]:
     """The query's names and rare words that no row holds."""
     matches, reading = words.matches, words.reading
     pairs = list(zip(matches.sought, matches.holders, strict=True))
     if not (unheld := {each.terms[0] for each, holders in pairs if not len(holders)}):
-        return []
+        return {}
     for cue in reading.asked.cues:
         query = query.replace(cue.text, " ")
-    return rare_words(query, reading.query.languages, unheld, {each.terms[0] for each, _ in pairs})
+    sought = {each.terms[0] for each, _ in pairs}
+    return rare_words(
+        query, reading.query.languages, lambda terms: 2 * len(terms & unheld) > len(terms & sought)
+    )

@@ -24,7 +24,7 @@ _CONTINUED = "\n  | "
 # In characters: of a memory, of a turn that only explains one, and of the least part that is worth showing.
 _LONGEST = 1200
 _LONGEST_TURN = 240
-_SHORTEST_PART = 120
+_SHORTEST_PART = 60
 _LONGEST_SPEAKER = 80
 # Control characters, and those that reorder the text around them.
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
