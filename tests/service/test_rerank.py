@@ -10,7 +10,7 @@ from tests.support.harness import ids, ranked
 
 QUESTION = "how many people live in Berlin?"
 ANSWER = "Berlin had a population of 3.5 million registered inhabitants in 2016."
-RIVAL = "Many people who live in Berlin ride a bike."
+RIVAL = "People in Berlin like to live near parks."
 FILLER = [f"The {thing} is in the {room}." for thing in ("lamp", "rug", "vase") for room in ("hall", "attic")]
 
 

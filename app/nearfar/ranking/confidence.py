@@ -20,9 +20,10 @@ Mode = Literal["reranked", "plain", "words", "vector"]
 WEIGHTS_FILE = Path(__file__).with_name("confidence.json")
 WEIGHTS: dict[Mode, dict[str, dict[str, float]]] = orjson.loads(WEIGHTS_FILE.read_bytes())
 
-# A side's rows are worth showing to a model if it is this likely to hold an answer, down to this share of its best.
-ANSWERED = 0.45
-SHARE_OF_BEST = 0.5
+# A side's rows are worth showing to a model if it is this likely to hold an answer.
+ANSWERED = 0.42
+_LEAST_CHANCE = 0.02
+_RELATED = 0.2
 _LEADERS = 3
 # The row in this place shows what a match by chance scores.
 _BACKGROUND = 8
@@ -59,10 +60,13 @@ def judge(evidence: Evidence) -> tuple[Scores, Mask]:
         answered, which = chances(side)
         confidence[side.places] = answered * which
         if answered >= ANSWERED:
-            relevant[side.places] = (
-                evidence.relevance[side.places] >= SHARE_OF_BEST * evidence.relevance[side.places[0]]
-            )
+            relevant[side.places] = stand_out(evidence.relevance[side.places], which)
     return confidence, relevant
+
+
+def stand_out(relevance: Scores, which: Scores) -> Mask:
+    """Of a side's rows, best first: those that have a chance, and are not merely the best of the rest."""
+    return (which >= _LEAST_CHANCE) & (relevance >= min(relevance[0] / 2, _RELATED))
 
 
 def chances(side: Side) -> tuple[Scores, Scores]:
