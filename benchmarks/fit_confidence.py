@@ -78,6 +78,7 @@ def samples_of(service: Service, path: Path, cache: Path, *, half: int | None = 
     asked_in: dict[tuple[str, Sequence[int]], list[tuple[Query, Vector]]] = {}
     for query, vector in [*pairs, *zip(data.unanswerable, vectors.unanswerable, strict=True)]:
         asked_in.setdefault(("scene", data.scenes[query.scene]), []).append((query, vector))
+    changed = dict(_about_something_else(data, [query for query, _ in pairs], dice))
     for number, (query, vector) in enumerate(pairs):
         blank = replace(query, relevant=frozenset())
         if query.scene in elsewhere:
@@ -87,14 +88,25 @@ def samples_of(service: Service, path: Path, cache: Path, *, half: int | None = 
         asked_in.setdefault(("few rows", tuple(sorted(others))), []).append((blank, vector))
         with_answers = tuple(sorted(others[1:] + data.answers(query)))
         asked_in.setdefault(("few rows", with_answers), []).append((query, vector))
-    for query, scene in _about_something_else(data, [query for query, _ in pairs], dice):
-        asked_in["scene", scene].append((query, service.embedder.embed_query(query.text)))
+        if text := changed.get(query.id):
+            for where in (("scene", data.scenes[query.scene]), ("few rows", with_answers)):
+                asked_in[where].append((replace(blank, text=text), service.embedder.embed_query(text)))
+    all_known = set()
     for (size, numbers), queries in asked_in.items():
         _write(service, data, vectors, numbers)
         for query, vector in queries:
             own = data.half(query) if half is None else half
             for side, right in _ask(service, data, numbers, query, vector):
-                yield Sample(path.name, size, own, query, side, right)
+                # Cutting a scene down may remove the row that brought in a name, as no real namespace does.
+                if (
+                    query.relevant
+                    and side.mode == "plain"
+                    and size == "scene"
+                    and not side.answered["unknown_word"]
+                ):
+                    all_known.add(query.id)
+                if not (query.relevant and query.id in all_known and side.answered["unknown_word"]):
+                    yield Sample(path.name, size, own, query, side, right)
         delete_namespace(service, "scene")
 
 
@@ -110,8 +122,8 @@ def pooled_samples(service: Service, path: Path, cache: Path) -> Iterator[Sample
     delete_namespace(service, "scene")
 
 
-def _about_something_else(data: Dataset, queries: list[Query], dice: Random) -> Iterator[tuple[Query, range]]:
-    """Each query that shares a name or a rare word with its answer, with one in its place that the scene lacks."""
+def _about_something_else(data: Dataset, queries: list[Query], dice: Random) -> Iterator[tuple[str, str]]:
+    """By id: queries with a name or a rare word of their answer changed for one that the scene lacks."""
     rare = {query.id: rare_words(query.text, languages_of(query.text), bool) for query in queries}
     for query in queries:
         answers = " ".join(data.rows[number].draft.content for number in data.answers(query))
@@ -123,8 +135,7 @@ def _about_something_else(data: Dataset, queries: list[Query], dice: Random) -> 
         if others := sorted(each for each in words if each.casefold() not in held):
             other = dice.choice(others)
             # People do not always give a name its capital.
-            text = query.text.replace(word, dice.choice((other, other.lower())))
-            yield replace(query, text=text, relevant=frozenset()), scene
+            yield query.id, query.text.replace(word, dice.choice((other, other.lower())))
 
 
 def _rivals(path: Path) -> dict[str, list[str]]:

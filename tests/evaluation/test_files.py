@@ -196,7 +196,8 @@ def test_longmemeval_as_published(evaluate, tmp_path):
 
     assert contents(data)[:2] == [("h:s00:t000", "I keep bees."), ("h:s00:t002", "Three hives?")]
     assert moments.to_text(data.timestamp(0)) == "2023-05-20T00:31:00Z"
-    assert (len(data.rows), len(users.rows), users.left_out) == (4, 2, 1)
+    assert (len(data.rows), len(users.rows), users.left_out) == (4, 2, 0)
+    assert [query.id for query in users.unanswerable] == ["h_abs"]
     assert [query.relevant for query in data.queries + users.queries] == [
         {"h:s00:t000", "h:s00:t002"},
         {"h:s00:t000"},

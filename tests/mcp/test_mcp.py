@@ -121,7 +121,7 @@ async def test_every_tool_works_in_a_namespace_that_the_model_never_sees(connect
         dog = await tools("remember", content="My dog is called Biscuit.", pinned=True)
         await tools("remember", content="The invoice is due on Friday.", metadata={"topic": "tax"})
         answer = await tools("recall", query="pet name")
-        assert answer["results"][0].keys() == {"id", "content", "timestamp", "pinned", "score"}
+        assert answer["results"][0].keys() == {"id", "content", "timestamp", "pinned", "score", "confidence"}
         assert answer["results"][0]["id"] == rest.get(dog["id"]).id
         assert await tools("feedback", recall_id=answer["recall_id"], used=[dog["id"]]) == {"status": "noted"}
         assert await tools.contents(pinned=True) == [(await tools("read_memory", id=dog["id"]))["content"]]

@@ -38,12 +38,13 @@ _MOST_HISTORY = 20
 # Each with whether a bare date means the end of that day.
 _TIMES = {"timestamp": False, "expires_at": True, "since": False, "until": True}
 _NOTHING = "Nothing in memory seems to answer this."
+_CLOSEST = "These are only the closest that pass the filters."
 _DEGRADED = {
     "near": "The embedder is down, so only words were matched.",
     "rerank": "The reranker is not available, so the results are less sure.",
 }
 _NO_MATCH = (
-    "Perhaps nothing passed the filter. Its keys and values must match whole, in the same case; "
+    "Nothing passed the filter. Its keys and values must match whole, in the same case; "
     "$contains matches part of a text. Recall without it to see the metadata in use."
 )
 
@@ -159,13 +160,19 @@ class Recall(Tool):
         # "Yesterday" is read in the zone of `as_of`.
         asked |= {"passages": True, "as_of": moments.to_datetime(moments.now()).astimezone(zone)}
         request = validate(RecallRequest, asked, strict=True)
-        answer = recall(service, request.model_copy(update={"filter": self.filter}), for_a_model=True)
+        request = request.model_copy(update={"filter": self.filter})
+        answer = recall(service, request, for_a_model=True)
+        notes = [] if answer.results else [_NOTHING]
+        if notes and request.narrows() and self.min_confidence is None:
+            # The filter may be all that the model meant to ask.
+            closest = request.model_copy(update={"min_confidence": 0.0, "rerank": False})
+            answer = recall(service, closest, for_a_model=True)
+            notes += [_CLOSEST] if answer.results else [_NO_MATCH] if self.filter else []
         results = [
             _view(result.placed.memory, zone, *(result.passage or (0, _SHOWN)))
             | {"score": round(result.score, 2), "confidence": round(result.confidence or 0, 2)}
             for result in answer.results
         ]
-        notes = [] if results else [_NOTHING, _NO_MATCH] if self.filter else [_NOTHING]
         if answer.unknown_words:
             notes.append(f"No memory mentions: {', '.join(answer.unknown_words)}.")
         notes += [_DEGRADED[missing] for missing in answer.degraded if missing in _DEGRADED]

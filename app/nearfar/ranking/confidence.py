@@ -93,6 +93,7 @@ def _side(evidence: Evidence, places: Slots) -> Side:
     foreign, turn = not evidence.in_english, bool(rows.turns and rows.turns.conversation[places[0]])
     cosine = max(rows.cosine[leaders].tolist())
     lexical, unknown = min(max(rows.lexical[leaders].tolist()), 1), bool(evidence.unknown_words)
+    held = float(rows.holds[:, leaders].mean(axis=0).max()) if len(rows.holds) else 0
     answered: dict[str, float] = {
         "bias": 1,
         "best": best,
@@ -106,7 +107,8 @@ def _side(evidence: Evidence, places: Slots) -> Side:
         "unknown_word": unknown,
         "unknown_name": any(evidence.unknown_words.values()),
         # A row that has the query's other words is about something else, not about it in other words.
-        "unknown_word.lexical": unknown * lexical,
+        "unknown_word.other_terms": unknown * held,
+        "terms": held,
         "foreign.unknown_word": foreign and unknown,
     }
     mode: Mode = "words" if not evidence.has_vector else "vector" if rows.asked.length < 0 else "plain"

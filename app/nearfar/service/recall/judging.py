@@ -15,6 +15,7 @@ from nearfar.ranking.fused import Fused
 from nearfar.ranking.second_stage import rerank, shortlist
 from nearfar.service.recall.evidence import Words
 from nearfar.service.recall.query import Question
+from nearfar.text.query import terms_of
 from nearfar.text.rare_words import rare_words
 
 # The reranker's logits, by namespace and `seq`; NaN for a row that it cannot read.
@@ -60,8 +61,7 @@ def _unknown_words(query: str, words: Words) -> dict[str, bool]:
     pairs = list(zip(matches.sought, matches.holders, strict=True))
     if not (unheld := {each.terms[0] for each, holders in pairs if not len(holders)}):
         return {}
-    for cue in reading.asked.cues:
-        query = query.replace(cue.text, " ")
+    unheld -= terms_of((cue.text for cue in reading.asked.cues), reading.query.languages)
     sought = {each.terms[0] for each, _ in pairs}
     return rare_words(
         query, reading.query.languages, lambda terms: 2 * len(terms & unheld) > len(terms & sought)
