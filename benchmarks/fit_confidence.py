@@ -3,7 +3,8 @@
 python -m benchmarks.fit_confidence --cache DIR [--plot FILE] [DATA ...]
 
 Each query is put to its whole scene, to another scene, and to a few of its scene's rows with and without its
-answers. It is also asked about something else, by changing a name in it. `python -m benchmarks.fit` runs this after it has fitted the weights that it depends on.
+answers. It is also asked about something else, by changing a name in it. `python -m benchmarks.fit` runs this
+after it has fitted the weights that it depends on.
 """
 
 import argparse

@@ -10,7 +10,7 @@ from tests.support.harness import ids, ranked
 
 QUESTION = "how many people live in Berlin?"
 ANSWER = "Berlin had a population of 3.5 million registered inhabitants in 2016."
-RIVAL = "People in Berlin like to live near parks."
+RIVAL = "People say that Berlin is cold."
 FILLER = [f"The {thing} is in the {room}." for thing in ("lamp", "rug", "vase") for room in ("hall", "attic")]
 
 

@@ -12,7 +12,9 @@ from nearfar.limits.machine import CORES
 from nearfar.settings import Settings
 
 T = TypeVar("T")
-Work = Literal["health", "read", "filtered read", "reranked read", "cold read", "write", "long write", "export", "import"]
+Work = Literal[
+    "health", "read", "filtered read", "reranked read", "cold read", "write", "long write", "export", "import"
+]
 
 MOST_TRANSFERS = 8
 # More threads than this on one namespace's recalls only compete for the GIL.
