@@ -14,16 +14,15 @@ from starlette.types import Receive, Scope, Send
 from nearfar.api.inputs import access_of, body_parts, in_thread, query_of, scheduler_of, service_of
 from nearfar.api.openapi import documented
 from nearfar.api.views import json_response
+from nearfar.domain.access import Access
 from nearfar.domain.fields import DEFAULT_NAMESPACE
 from nearfar.domain.memory import InNamespace
 from nearfar.errors import InvalidInputError
 from nearfar.limits.workers import WORTH_A_WORKER
 from nearfar.service.parts import Service
 from nearfar.transfer.exporting import export_to_path
-from nearfar.transfer.importing import Import
 from nearfar.transfer.options import Imported, ImportOptions
 from nearfar.transfer.scratch import scratch_folder
-from nearfar.transfer.sources import Given, is_zip
 
 JSON_LINES = "application/x-ndjson"
 _PIECE_BYTES = 2**18
@@ -104,10 +103,18 @@ async def import_memories(request: Request) -> Response:
         with upload.open("wb") as file:
             async for part in body_parts(request, limit, fix):
                 await asyncio.to_thread(file.write, part)
-        is_large = upload.stat().st_size > WORTH_A_WORKER or is_zip(upload)
-        importing = Import(service, options, access, large=is_large, most_unpacked=limit)
-        given = Given(upload, options.name or "", options.name or "")
-        report = await in_thread(
-            request, "import", lambda _: importing.run([given], folder), options.namespace or ""
-        )
+        store = partial(_import, upload=upload, options=options, access=access)
+        report = await in_thread(request, "import", store, options.namespace or "")
     return json_response(report.model_dump() | ({"dry_run": True} if options.dry_run else {}))
+
+
+def _import(service: Service, upload: Path, options: ImportOptions, access: Access) -> Imported:
+    # The formats' parsers take 10 MiB, which most servers never need.
+    from nearfar.transfer.importing import Import
+    from nearfar.transfer.sources import Given, is_zip
+
+    is_large = upload.stat().st_size > WORTH_A_WORKER or is_zip(upload)
+    importing = Import(
+        service, options, access, large=is_large, most_unpacked=service.settings.max_import_bytes
+    )
+    return importing.run([Given(upload, options.name or "", options.name or "")], upload.parent)
