@@ -70,7 +70,7 @@ def test_every_stemmer_has_a_language_file():
 
 
 # The analyser's own number and the stemmers' version, and a digest of what they make of the texts below.
-RECORDED = ("7/3.1.0", "7cdcfb929b025427")
+RECORDED = ("8/3.1.0", "aa49d70c071fa23e")
 
 
 def test_the_version_changes_when_the_output_does():

@@ -12,7 +12,7 @@ def with_room(array: NDArray[Any], needed: int) -> NDArray[Any]:
     """The same array, or a copy with spare room, so that appending costs the same at any size."""
     if needed <= len(array):
         return array
-    grown = np.empty(max(needed, len(array) * 3 // 2), array.dtype)
+    grown = np.empty((max(needed, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
 

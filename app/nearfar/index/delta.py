@@ -10,15 +10,24 @@ import orjson
 from numpy.typing import NDArray
 
 from nearfar.domain.memory import OTHER_FIELDS_BYTES, Memory
+from nearfar.domain.moments import DAY
 from nearfar.domain.namespace import Commit, Head
 from nearfar.index.arrays import running_total
 from nearfar.index.postings import Postings, invert
 from nearfar.index.rows import NEVER, label_hash
 from nearfar.index.vectors import Halves, to_unit
 from nearfar.text import analysis
+from nearfar.text.sketch import codes_of, sketches_of
+from nearfar.text.timecues import days_pointed_to
+from nearfar.text.traits import Trait
 
-# By text: its terms, its length and its traits.
-Analysed = dict[str, tuple[NDArray[np.uint64], int, int]]
+# In characters. A longer text is seldom about one day, and reading dates is slow.
+_LONGEST_DATED = 200
+_LONGEST_STRETCH = 31 * DAY
+_MAY_NAME_A_DAY = int(Trait.TIME_WORD | Trait.NUMBER)
+
+# By text: its terms, its length, its traits and its subject.
+Analysed = dict[str, tuple[NDArray[np.uint64], int, int, int]]
 
 
 @dataclass(slots=True)
@@ -37,21 +46,26 @@ def analyse(texts: Iterable[str]) -> Analysed:
     distinct = list(dict.fromkeys(texts))
     if not distinct:
         return {}
-    terms, sizes, lengths, traits = analysis.analyse(distinct)
+    terms, sizes, lengths, traits, subjects = analysis.analyse(distinct)
     each = (terms[start:end] for start, end in pairwise(running_total(sizes).tolist()))
-    return dict(zip(distinct, zip(each, lengths.tolist(), traits.tolist(), strict=True), strict=True))
+    read = zip(each, lengths.tolist(), traits.tolist(), subjects.tolist(), strict=True)
+    return dict(zip(distinct, read, strict=True))
 
 
 def prepare(rows: Sequence[Memory], known: Analysed | None = None) -> Delta | None:
     """Leaves out superseded rows; None when that leaves nothing."""
     rows, known = [row for row in rows if row.superseded_by is None], known or {}
-    if (delta := prepare_edits(rows)) is None:
+    if not rows:
         return None
     analysed = known | analyse(row.content for row in rows if row.content not in known)
-    terms, lengths, traits = zip(*(analysed[row.content] for row in rows), strict=True)
+    terms, lengths, traits, subjects = zip(*(analysed[row.content] for row in rows), strict=True)
+    delta = _without_terms(rows, analysed)
     delta.columns |= {"length": np.array(lengths, np.float32), "traits": np.array(traits)}
+    delta.columns["subject"] = codes_of(np.array(subjects, np.uint64))
     sizes = np.array(list(map(len, terms)), np.int32)
     delta.postings = invert(np.concatenate(terms), sizes, np.array(lengths, np.int32))
+    held = delta.postings.terms.repeat(np.diff(delta.postings.offsets))
+    delta.columns["sketch"] = sketches_of(held, delta.postings.slots, len(rows))
     return delta
 
 
@@ -59,9 +73,14 @@ def prepare_edits(rows: Sequence[Memory]) -> Delta | None:
     """Of live rows whose content the index has already."""
     if not rows:
         return None
+    return _without_terms(rows, analyse(row.content for row in rows if len(row.content) <= _LONGEST_DATED))
+
+
+def _without_terms(rows: Sequence[Memory], analysed: Analysed) -> Delta:
     vectors = [row.embedding().vectors for row in rows]
     columns, speakers = columns_of(rows)
     columns["text_bytes"] = np.array([len(row.content.encode()) for row in rows])
+    columns["days"] = np.array([_days_of(row, analysed) for row in rows], np.int32)
     columns["size"] = OTHER_FIELDS_BYTES + np.array(
         [len(orjson.dumps(row.content)) + len(row.metadata.encode()) for row in rows]
     )
@@ -72,6 +91,13 @@ def prepare_edits(rows: Sequence[Memory]) -> Delta | None:
         to_unit(np.concatenate(vectors)).astype(np.float16),
         np.array([len(chunks) for chunks in vectors], np.int64),
     )
+
+
+def _days_of(row: Memory, analysed: Analysed) -> tuple[int, int]:
+    if len(row.content) > _LONGEST_DATED or not analysed[row.content][2] & _MAY_NAME_A_DAY:
+        return 0, 0
+    start, end = days_pointed_to(row.content, row.timestamp) or (0, 0)
+    return (start // DAY, end // DAY) if end - start <= _LONGEST_STRETCH else (0, 0)
 
 
 def columns_of(rows: Sequence[Memory]) -> tuple[dict[str, NDArray[Any]], dict[int, str]]:

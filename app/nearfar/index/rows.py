@@ -12,12 +12,13 @@ from xxhash import xxh3_64_intdigest
 
 from nearfar.domain.listed import NO_SLOTS, Mask, Slots, distinct
 from nearfar.index.arrays import locate, with_room
+from nearfar.text.sketch import WIDTH, Sketches
 from nearfar.text.speakers import Names
 
 NEVER = np.iinfo(np.int64).max
 NO_TURN = -1
 
-_COLUMNS = {
+_COLUMNS: dict[str, Any] = {
     "seq": np.int64,
     "timestamp": np.int64,
     "expires": np.int64,
@@ -27,6 +28,9 @@ _COLUMNS = {
     "text_bytes": np.uint32,
     "length": np.float32,
     "traits": np.uint16,
+    "sketch": (np.uint16, WIDTH),
+    "subject": np.uint16,
+    "days": (np.int32, 2),
     "pinned": np.bool_,
     "episode": np.bool_,
     "alive": np.bool_,
@@ -56,6 +60,11 @@ class Rows:
     # In terms.
     length: NDArray[np.float32]
     traits: NDArray[np.uint16]
+    sketch: Sketches
+    # The code of its first word; 0 if that is no subject.
+    subject: Sketches
+    # The days that its text speaks of, counted from 1970: the first, and the one after the last.
+    days: NDArray[np.int32]
     pinned: Mask
     episode: Mask
     alive: Mask
@@ -99,7 +108,7 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        return 65 * len(self.seq) + 110 * len(self._last_turn) + 700 * len(self.speaker_names)
+        return 140 * len(self.seq) + 110 * len(self._last_turn) + 700 * len(self.speaker_names)
 
     def slots_of(self, seqs: NDArray[np.int64]) -> Slots:
         """The slots of those that are live here."""

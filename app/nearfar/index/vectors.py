@@ -65,9 +65,13 @@ class Vectors:
 
     def first_chunks(self, slots: Slots) -> Halves:
         """Of those that do not wait for their vector."""
-        chunks = self._chunks.take(self._offsets[slots], axis=0)
+        chunks = self.heads(slots)
         made: Halves = chunks[chunks.any(axis=1)]
         return made
+
+    def heads(self, slots: Slots) -> Halves:
+        """Each one's first chunk, which is all zeros while it waits for its vector."""
+        return self._chunks.take(self._offsets[slots], axis=0)
 
     def chunks_of(self, slots: Slots) -> tuple[Halves, Slots]:
         """Their chunks, and the slot that each belongs to. A row that waits for its vector has none."""
@@ -104,8 +108,7 @@ class Vectors:
         """A row that waits for its vector scores 0, and has no place in a list of cosines."""
         if listed.scores.all():
             return listed
-        chunks = self._chunks.take(self._offsets[listed.slots], axis=0)
-        return listed.take(np.flatnonzero(chunks.any(axis=1)))
+        return listed.take(np.flatnonzero(self.heads(listed.slots).any(axis=1)))
 
     def best_chunk(self, query: Halves, slot: int) -> int | None:
         """None for a row that has only one."""

@@ -12,7 +12,10 @@ from nearfar.domain.listed import Listed, Scores, best_first
 from nearfar.domain.ranking import Arm, Ranking
 from nearfar.ranking.candidates import Candidates
 from nearfar.ranking.fused import Fused, Pricing
+from nearfar.ranking.model import SHIPPED, Model
+from nearfar.ranking.order import answers_first, distinct_first, that_time_first
 from nearfar.ranking.signals import weigh
+from nearfar.ranking.updates import current_first
 
 # How many rows each arm lists, unless `limit` is more.
 LIST_LENGTH = 50
@@ -28,28 +31,61 @@ class Weighed:
     lists: dict[Arm, Listed]
     # A second stage may replace it, and then adds the difference to `parts`.
     relevance: Scores
+    # What it was before any second stage.
+    first: Scores
     # What adds up to `relevance`, by name. Filled only for `explain`.
     parts: dict[str, Scores]
     prior: Scores
     penalty: Scores | None
+    model: Model
+
+
+def match_of(candidates: Candidates) -> Scores:
+    return COSINE_WEIGHT * candidates.cosine + LEXICAL_WEIGHT * candidates.lexical
 
 
 def weigh_candidates(
-    candidates: Candidates, lists: dict[Arm, Listed], pricing: Pricing, *, explain: bool
+    candidates: Candidates,
+    lists: dict[Arm, Listed],
+    pricing: Pricing,
+    *,
+    explain: bool,
+    model: Model = SHIPPED,
 ) -> Weighed:
-    cosine, lexical = COSINE_WEIGHT * candidates.cosine, LEXICAL_WEIGHT * candidates.lexical
-    relevance, signals = weigh(cosine + lexical, candidates, explain=explain)
-    parts = {"cosine": cosine, "lexical": lexical} | signals if explain else {}
+    relevance, parts = weigh(match_of(candidates), candidates, model.relevance, explain=explain)
+    if explain:
+        cosine, lexical = COSINE_WEIGHT * candidates.cosine, LEXICAL_WEIGHT * candidates.lexical
+        parts = {"cosine": cosine, "lexical": lexical} | parts
     penalty = pricing.penalty(candidates.slots) if pricing.penalty else None
-    return Weighed(candidates, lists, relevance, parts, pricing.prior(candidates.slots), penalty)
+    prior = pricing.prior(candidates.slots)
+    return Weighed(candidates, lists, relevance, relevance, parts, prior, penalty, model)
+
+
+def _set_against_each_other(weighed: Weighed, *, explain: bool) -> tuple[Scores, dict[str, Scores]]:
+    """The relevance after each step that compares rows, and for `explain` all that adds up to it."""
+    rows, parts = weighed.candidates, dict(weighed.parts)
+    if not len(rows.slots):
+        return weighed.relevance, parts
+    timed = that_time_first(weighed.relevance, rows)
+    answering = answers_first(timed, rows)
+    current = current_first(answering, weighed.first, rows, weighed.prior, weighed.model)
+    distinct = distinct_first(current, rows)
+    if explain:
+        if rows.asked.only_a_time:
+            parts["time_cue"] = parts["time_cue"] + timed - weighed.relevance
+        parts["question"] = parts["question"] + answering - timed
+        parts |= {"outdated": current - answering, "repeat": distinct - current}
+    return distinct, parts
 
 
 def finish(weighed: Weighed, ranking: Ranking, limit: int, *, explain: bool) -> Fused:
-    """Prices the candidates and puts them in order."""
+    """Sets the candidates against each other, which changes `weighed`, then prices and orders them."""
     candidates, lists = weighed.candidates, weighed.lists
     slots = candidates.slots
-    parts = weighed.parts | {"prior": weighed.prior}
-    scores = weighed.relevance * weighed.prior
+    relevance, parts = _set_against_each_other(weighed, explain=explain)
+    weighed.relevance, weighed.parts = relevance, dict(parts)
+    parts["prior"] = weighed.prior
+    scores = relevance * weighed.prior
     if weighed.penalty is not None:
         parts["episode_penalty"] = weighed.penalty
         scores *= weighed.penalty

@@ -1,22 +1,32 @@
 """What `absolute` is given: the candidates, what is known of each, and what was read from the query."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
 from nearfar.domain.listed import Mask, Scores, Slots
+from nearfar.text.sketch import Sketches
 from nearfar.text.timecues import TimeCue
 from nearfar.text.wording import Wording
+
+_numkong: Any = numkong
 
 
 @dataclass(slots=True)
 class Asked:
+    text: str
     wording: Wording
     cues: tuple[TimeCue, ...]
     as_of: int
     # In terms, counted as a row's are; -1 when it has no text.
     length: int
+    traits: int
+    # Of the terms that it seeks.
+    codes: Sketches
+    only_a_time: bool
 
 
 @dataclass(slots=True)
@@ -27,17 +37,6 @@ class Turns:
     opens: Mask
     # The candidate that is the turn before; -1 if none is, or one speaker said both. None if all are -1.
     before: Slots | None
-
-
-@dataclass(slots=True)
-class Voices:
-    """Which candidates come from someone other than the query wants; None where it does not say."""
-
-    # From none of the speakers that it names, and not from the first that it names.
-    other_speaker: Mask | None = None
-    not_the_subject: Mask | None = None
-    # From an assistant when it asks about "me", or from anyone else when it asks what "you" said.
-    other_voice: Mask | None = None
 
 
 @dataclass(slots=True)
@@ -63,14 +62,36 @@ class Candidates:
     shares: Scores
     # By weighed term, then candidate.
     holds: Mask
+    # The summed shares of the terms that it holds.
+    coverage: Scores
+    terms: list[int]
+    sketches: Sketches
+    subjects: Sketches
+    # Of each one's first chunk, and the cosine that their model gives unrelated texts.
+    vectors: NDArray[np.float16]
+    floor: float
     traits: NDArray[np.uint16]
     timestamp: NDArray[np.int64]
+    # Dated within a time that the query names, or speaking of a day in it.
+    timely: Mask
     pinned: Mask
+    speaker: NDArray[np.uint64]
+    text_bytes: NDArray[np.uint32]
     # In terms.
     length: Scores
     # None when no row holds an identifier of the query's.
     identifiers: Identifiers | None
-    voices: Voices
+    # By name, each way in which a candidate may come from someone other than the query wants.
+    voices: dict[str, Mask]
     # None when no candidate is in a conversation.
     turns: Turns | None
     asked: Asked
+
+    def likeness(self, these: int | Slots, those: Slots) -> Scores:
+        """Cosines between candidates, by their places, on the scale of `cosine`."""
+        ones, others = self.vectors[these], self.vectors.take(those, axis=0)
+        if isinstance(these, int):
+            cosines = np.asarray(_numkong.dot(others, ones), np.float64).reshape(-1)
+        else:
+            cosines = np.asarray(_numkong.cdist(ones, others, metric="dot"), np.float64)
+        return (cosines - self.floor) / (1 - self.floor) if self.floor else cosines

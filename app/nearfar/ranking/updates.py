@@ -1,74 +1,97 @@
-"""The `outdated` signal. Most namespaces never fill their window, so no prior puts an update first."""
+"""The `outdated` signal. Most namespaces never fill their window, so no prior puts an update first.
 
-import math
-from collections.abc import Iterator
-from itertools import combinations
+Fitted weights give, for each of the best match's pairs, the log-odds that the other row is the answer.
+"""
 
 import numpy as np
 
-from nearfar.domain.listed import Mask, Scores, Slots
-from nearfar.domain.moments import DAY, HOUR
+from nearfar.domain.listed import Mask, Scores
 from nearfar.ranking.candidates import Candidates
+from nearfar.ranking.model import Model, Weights, total
+from nearfar.ranking.pairs import Pairs, doubtful, earlier_pairs, later_pairs
 from nearfar.text.traits import Trait
 
-# Only this many of the best rows on each side are compared.
-_RIVALS = 6
-# Unless both rows hold a figure, or the later one speaks of change, it is less often an update, and may trail
-# by only this share.
-_WITHOUT_FIGURES = 0.6
-# Within an hour, a later row is less often an update still, and a turn of the same conversation is none.
-_IN_ONE_SITTING = 0.25
-# Each row of a pair moves by this share of the lead: just enough to cross.
-_MOVE = 0.55
-_NUMBER, _CHANGE = int(Trait.NUMBER), int(Trait.CHANGE)
+# Of the updates whose log-odds are positive and within `_DOUBT` of the highest, the latest few go first.
+_DOUBT = 2.0
+_MOST_UPDATES = 3
+# A row with negative log-odds down to this is lifted part of the way, so that both are in the answer.
+_UNLIKELY = -3.0
+_UNCLEAR = -0.5
+# The share of a row's score that the one just behind it has.
+_BEHIND = 0.98
+_QUOTED = 0.98
+_LEAST_MATCH = 0.2
+_ONLY_ASKS = int(Trait.ONLY_ASKS)
 
 
-def updates_first(relevance: Scores, rows: Candidates, settled: Mask, widest: float) -> Scores:
-    """A row changes places with a later one that is close behind it and holds the same terms of the query.
+def statements(rows: Candidates) -> Mask:
+    """The rows that can replace or be replaced: none, if the query is after a time or a question."""
+    if rows.asked.only_a_time or rows.asked.wording.asks_what_was_asked:
+        return np.zeros(len(rows.slots), np.bool_)
+    told: Mask = rows.traits & _ONLY_ASKS == 0
+    return told
 
-    One rises as the other falls, so the pair keeps its standing among other rows. `widest` is the greatest
-    lead that can be lost, as a logarithm. A `settled` row loses none.
-    """
-    if rows.asked.cues or rows.asked.wording.tense == "past":
+
+def best_of(relevance: Scores, among: Mask) -> int | None:
+    """None if all are unrelated to the query."""
+    standing = relevance * among
+    best = len(among) - 1 - int(standing[::-1].argmax())
+    return best if standing[best] > _LEAST_MATCH else None
+
+
+def current_first(relevance: Scores, first: Scores, rows: Candidates, prior: Scores, model: Model) -> Scores:
+    """`first`, the relevance before any second stage, says which rows are compared."""
+    relevance, told = relevance.copy(), statements(rows)
+    near, far = told & ~rows.far, told & rows.far
+    if (leader := best_of(first, near)) is not None:
+        _settle(relevance, first, rows, leader, near, model)
+
+    # A far row matters only if it would come first. It may give way to a near one, but never lifts one.
+    if not np.count_nonzero(far) or (old := best_of(first, far)) is None:
         return relevance
-    order = relevance.argsort(kind="stable")[::-1]
-    is_far = rows.far[order]
-    falls: dict[int, float] = {}
-    rises: dict[int, float] = {}
-    for rivals in (order[~is_far][:_RIVALS], order[is_far][:_RIVALS]):
-        for earlier, later, lead in _overtaken(rivals, relevance, rows, widest):
-            if not settled[earlier]:
-                falls[earlier] = max(falls.get(earlier, 0), lead)
-                rises[later] = max(rises.get(later, 0), lead)
-    if falls:
-        relevance = relevance.copy()
-        for row in falls | rises:
-            relevance[row] *= math.exp(_MOVE * (rises.get(row, 0) - falls.get(row, 0)))
+    leads = leader is None or first[old] * prior[old] > first[leader] * prior[leader]
+    if leads and (pairs := later_pairs(old, first, rows, told)):
+        odds, is_far = _later_odds(pairs, rows, model), far[pairs.others]
+        _overtake(relevance, rows, pairs, np.where(is_far, odds, -np.inf), _MOST_UPDATES)
+        if not is_far[likeliest := odds.argmax()] and odds[likeliest] > 0 and not _keeps_its_place(old, rows):
+            update = pairs.others[likeliest]
+            relevance[old] = min(relevance[old], _BEHIND * relevance[update] * prior[update] / prior[old])
     return relevance
 
 
-def _overtaken(
-    rivals: Slots, relevance: Scores, rows: Candidates, widest: float
-) -> Iterator[tuple[int, int, float]]:
-    """Among `rivals`, best first: each row that a later one overtakes, that one, and the lead."""
-    if len(rivals) < 2:
-        return
-    wording = rows.asked.wording
-    # A count may grow, but one event does not replace another.
-    without_figures = 0 if wording.asks_what_happened else _WITHOUT_FIGURES
-    holds = rows.holds.take(rivals, axis=1)
-    shared = np.dot(holds.T * rows.shares, holds).tolist()
-    row, score = rivals.tolist(), relevance[rivals].tolist()
-    when, traits = rows.timestamp[rivals].tolist(), rows.traits[rivals].tolist()
-    conversation = rows.turns.conversation[rivals].tolist() if rows.turns else [0] * len(row)
-    for ahead, behind in combinations(range(len(row)), 2):
-        # A date to come is no news.
-        if when[ahead] < when[behind] <= rows.asked.as_of + DAY and score[behind] > 0:
-            figures = traits[ahead] & traits[behind] & _NUMBER
-            changed = traits[behind] & _CHANGE and not wording.asks_what_happened
-            likely = 2 if wording.tense == "present" else 1 if figures or changed else without_figures
-            if when[behind] <= when[ahead] + HOUR:
-                likely *= 0 if conversation[ahead] == conversation[behind] != 0 else _IN_ONE_SITTING
-            lead = math.log(score[ahead] / score[behind])
-            if lead < widest * likely * shared[ahead][behind] ** 2:
-                yield row[ahead], row[behind], lead
+def _settle(relevance: Scores, first: Scores, rows: Candidates, best: int, among: Mask, model: Model) -> None:
+    if pairs := earlier_pairs(best, first, rows, among):
+        best = _overtake(relevance, rows, pairs, _odds(pairs, model.earlier), 1)
+        if best != pairs.best:
+            return
+    if pairs := later_pairs(best, first, rows, among):
+        _overtake(relevance, rows, pairs, _later_odds(pairs, rows, model), _MOST_UPDATES)
+
+
+def _odds(pairs: Pairs, weights: Weights) -> Scores:
+    return total(weights.times(pairs.features))
+
+
+def _later_odds(pairs: Pairs, rows: Candidates, model: Model) -> Scores:
+    odds = _odds(pairs, model.later)
+    return np.where(doubtful(pairs, rows), np.minimum(odds, _UNCLEAR), odds) if odds.max() > 0 else odds
+
+
+def _keeps_its_place(best: int, rows: Candidates) -> bool:
+    return bool(rows.pinned[best] or rows.cosine[best] * rows.coverage[best] > _QUOTED)
+
+
+def _overtake(relevance: Scores, rows: Candidates, pairs: Pairs, odds: Scores, most: int) -> int:
+    """Up to `most` rows take the best one's score, and it stays just behind. Gives the new leader."""
+    best, others, _ = pairs
+    if (highest := odds.max()) <= _UNLIKELY:
+        return best
+    chain = [best]
+    if highest > 0 and not _keeps_its_place(best, rows):
+        likely = others[odds >= (max(highest - _DOUBT, 0) if most > 1 else highest)]
+        chain[:0] = likely[rows.timestamp[likely].argsort(kind="stable")[::-1][:most]].tolist()
+    steps = relevance[chain].max() * _BEHIND ** np.arange(len(chain) + 1)
+    own = relevance[others]
+    relevance[others] = own + np.maximum(steps[-1] - own, 0) * np.clip(1 - odds / _UNLIKELY, 0, 1) ** 2
+    relevance[chain] = steps[:-1]
+    return chain[0]

@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -21,11 +21,11 @@ from xxhash import xxh3_64_intdigest
 from nearfar.text.detection import Languages, languages_of, script_of
 from nearfar.text.language import CODES, ENGLISH, UNKNOWN, Language, TokenCache, language, written_in
 from nearfar.text.splitting import PLAIN_WORD, Unit, grams, pieces, units
-from nearfar.text.traits import traits_of_text, traits_of_token
+from nearfar.text.traits import Trait, traits_of_text, traits_of_token
 from nearfar.text.unicode import regular, unmarked
 
 # Raise the number whenever the same text would give other terms or traits: snapshots are then rebuilt.
-ANALYSIS_VERSION = f"7/{Stemmer.version()}/{regex.__version__}/{unicodedata.unidata_version}"
+ANALYSIS_VERSION = f"8/{Stemmer.version()}/{regex.__version__}/{unicodedata.unidata_version}"
 
 Terms = NDArray[np.uint64]
 
@@ -154,7 +154,8 @@ class _Analyser:
     def _of_piece(self, piece: regex.Match[str], of_length: int) -> bytes:
         if piece["run"]:
             # As `units` would, but without an object for each character.
-            return _packed(map(term, chain(*grams(piece[0]))))
+            characters, pairs = grams(piece[0])
+            return _packed(map(term, chain(pairs, characters)))
         if len(piece[0]) <= TokenCache.LONGEST < of_length:
             return self._of_token(piece[0])
         return _packed(each for unit in units([piece]) for each in _terms(unit, self._languages))
@@ -179,6 +180,8 @@ class Analysed(NamedTuple):
     # Each text's length: its terms, but for those that repeat others in another form.
     lengths: NDArray[np.int32]
     traits: NDArray[np.uint16]
+    # Each text's first word, which in most languages is its subject; 0 if it starts with "I" or a change.
+    subjects: Terms
 
 
 def analyse(texts: Sequence[str]) -> Analysed:
@@ -196,7 +199,21 @@ def analyse(texts: Sequence[str]) -> Analysed:
     holders = ends.searchsorted(is_traits.nonzero()[0], "right")
     np.bitwise_or.at(traits, holders, (found[is_traits] % _TRAITS >> 1).astype(np.uint16))
     sizes -= np.bincount(holders, minlength=len(texts))
-    return Analysed(found[~is_traits] & TERM_BITS, sizes, lengths.astype(np.int32), traits)
+    subjects = _subjects(found, is_traits, ends, lengths)
+    return Analysed(found[~is_traits] & TERM_BITS, sizes, lengths.astype(np.int32), traits, subjects)
+
+
+def _subjects(found: Terms, is_traits: NDArray[np.bool_], ends: NDArray[Any], lengths: NDArray[Any]) -> Terms:
+    """A token's traits follow its terms, so those of "I" come before the first term that counts."""
+    subjects, worded = np.zeros(len(ends), np.uint64), lengths > 0
+    starts, ends = np.append(0, ends[:-1])[worded], ends[worded]
+    counted = (found & _UNCOUNTED == 0).nonzero()[0]
+    first = counted[counted.searchsorted(starts)]
+    marks = np.append(found % _TRAITS >> 1, np.uint64(0)) * np.append(is_traits, False)
+    unnamed = (first > starts) & (marks[first - 1] & int(Trait.FIRST_PERSON) != 0)
+    unnamed |= (first + 1 < ends) & (marks[first + 1] & int(Trait.CHANGE) != 0)
+    subjects[worded] = found[first] * ~unnamed
+    return subjects
 
 
 def length_of(text: str, languages: Languages) -> int:

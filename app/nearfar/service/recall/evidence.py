@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfar.domain.listed import Listed, Mask, Scores, Slots, distinct
+from nearfar.domain.listed import NO_SLOTS, Listed, Mask, Scores, Slots, distinct
 from nearfar.domain.ranking import Arm
 from nearfar.index.lexical import Matches
 from nearfar.index.namespace import NamespaceIndex
 from nearfar.index.planner import Scope, search_lexical
 from nearfar.index.rows import NO_TURN, Rows
-from nearfar.ranking.candidates import Candidates, Identifiers, Turns, Voices
+from nearfar.ranking.candidates import Candidates, Identifiers, Turns
 from nearfar.ranking.fused import FAR, LEXICAL, NEAR
 from nearfar.service.recall.query import Question, Reading, read_query
-from nearfar.text.timecues import TimeCue
+from nearfar.service.recall.widening import are_far, beside, later_changes, of_that_time, timely
 from nearfar.text.wording import voice_asked_for
 
-# The turns on either side of this many rows at the head of each list become candidates too.
-_HEAD = 10
 # With a time cue, the lexical arm also lists this many of the best rows dated within it, on each side.
 _WITHIN_CUE = 20
 # Signals look at this many of the query's terms, the rarest.
@@ -38,16 +36,25 @@ class Words:
     # The lexical arm's list: among near rows and among far rows, and both as one.
     by_side: list[Listed]
     lexical: Listed
+    # Rows that are candidates for their date alone.
+    dated: Slots
 
 
 def search_words(index: NamespaceIndex, question: Question, scope: Scope, count: int) -> Words:
     reading = read_query(index, question)
     matches = index.lexical.match(reading.query, index.rows)
-    by_side = _lexical_lists(index, matches, scope, reading.asked.cues, count)
+    by_side, dated = search_lexical(index, matches, scope, count), NO_SLOTS
+    if cues := reading.asked.cues:
+        within = replace(scope, allowed=scope.allowed & timely(index.rows, slice(index.rows.count), cues))
+        by_side = [
+            listed.joined(best.take(~_among(best.slots, listed.slots)))
+            for listed, best in zip(by_side, search_lexical(index, matches, within, _WITHIN_CUE), strict=True)
+        ]
+        dated = of_that_time(index.rows, within, count if reading.asked.only_a_time else _WITHIN_CUE)
     lexical = reduce(Listed.joined, by_side)
     if len(by_side) > 1 or reading.asked.cues:
         lexical = lexical.best(len(lexical.slots))
-    return Words(reading, matches, by_side, lexical)
+    return Words(reading, matches, by_side, lexical, dated)
 
 
 def gather(
@@ -56,8 +63,9 @@ def gather(
     """The candidates, the arms' lists, and what `explain` shows of the query."""
     rows, query = index.rows, question.request.query
     reading, matches, lexical = words.reading, words.matches, words.lexical
-    beside = _beside(rows, scope, near, far, *words.by_side)
-    slots = distinct(np.concatenate((near.slots, far.slots, lexical.slots, beside)))
+    asked = reading.asked
+    turns, changes = beside(rows, scope, near, far, *words.by_side), later_changes(index, scope, near, asked)
+    slots = distinct(np.concatenate((near.slots, far.slots, lexical.slots, turns, changes, words.dated)))
     votes, cosine = np.zeros(len(slots), np.uint8), np.zeros(len(slots))
     for bit, listed in ((NEAR, near), (FAR, far)):
         if len(listed.slots):
@@ -70,8 +78,9 @@ def gather(
             cosine = (cosine - question.floor) / (1 - question.floor)
     votes[slots.searchsorted(lexical.slots)] |= LEXICAL
 
-    is_far = _are_far(rows, scope, slots)
-    shares, holds = _weighed_terms(matches, slots)
+    is_far = are_far(rows, scope, slots)
+    shares, holds, terms = _weighed_terms(matches, slots)
+    length = rows.length[slots]
     candidates = Candidates(
         slots,
         far=is_far,
@@ -80,14 +89,23 @@ def gather(
         lexical=np.divide(matches.scores[slots], sum(matches.idf) or 1, dtype=np.float64),
         shares=shares,
         holds=holds,
+        coverage=shares @ holds if len(shares) else (length <= asked.length) * 1.0,
+        terms=terms,
+        sketches=rows.sketch.take(slots, axis=0),
+        subjects=rows.subject[slots],
+        vectors=index.vectors.heads(slots),
+        floor=question.floor,
         traits=rows.traits[slots],
         timestamp=rows.timestamp[slots],
+        timely=timely(rows, slots, asked.cues) if asked.cues else np.zeros(len(slots), np.bool_),
         pinned=rows.pinned[slots],
-        length=rows.length[slots],
+        speaker=rows.speaker[slots],
+        text_bytes=rows.text_bytes[slots],
+        length=length,
         identifiers=_identifiers(matches, rows, slots),
         voices=_voices(index, query, reading, slots),
         turns=_turns(rows, slots, is_far),
-        asked=reading.asked,
+        asked=asked,
     )
     shown = reading.explained(rows.speaker_names) if question.request.explain else {}
     return candidates, {"near": near, "far": far, "lexical": lexical}, shown
@@ -102,42 +120,8 @@ def _holding(holders: Slots, slots: Slots) -> Mask:
     return holders.take(holders.searchsorted(slots), mode="clip") == slots  # type: ignore[no-any-return]
 
 
-def _are_far(rows: Rows, scope: Scope, slots: Slots) -> Mask:
-    far = slots < scope.zones.near
-    return far & ~rows.pinned[slots] if len(rows.pinned_slots) else far
-
-
-def _lexical_lists(
-    index: NamespaceIndex, matches: Matches, scope: Scope, cues: tuple[TimeCue, ...], count: int
-) -> list[Listed]:
-    """The best among near rows, then the best among far rows."""
-    lists = search_lexical(index, matches, scope, count)
-    if not cues:
-        return lists
-    times = index.rows.timestamp[: index.rows.count]
-    ranges = ((times >= cue.start) & (times < cue.end) for cue in cues)
-    within = replace(scope, allowed=scope.allowed & reduce(np.logical_or, ranges))
-    return [
-        listed.joined(dated.take(~_among(dated.slots, listed.slots)))
-        for listed, dated in zip(lists, search_lexical(index, matches, within, _WITHIN_CUE), strict=True)
-    ]
-
-
-def _beside(rows: Rows, scope: Scope, *lists: Listed) -> Slots:
-    """The turns next to each list's head, if they may be returned and lie on the same side of the window."""
-    heads = np.concatenate([listed.slots[:_HEAD] for listed in lists])
-    turns: Slots = np.array((rows.previous[heads], rows.following[heads]), np.intp)
-    eligible: Mask = (turns != NO_TURN) & scope.allowed[turns]
-    if scope.zones.near:
-        far = _are_far(rows, scope, turns)
-        eligible &= far == _are_far(rows, scope, heads)
-        if scope.zones.far:
-            eligible &= ~far | (turns >= scope.zones.far)
-    return turns[eligible]
-
-
-def _weighed_terms(matches: Matches, slots: Slots) -> tuple[Scores, Mask]:
-    """For each of the rarest terms, its share of their idf and the candidates that hold it."""
+def _weighed_terms(matches: Matches, slots: Slots) -> tuple[Scores, Mask, list[int]]:
+    """For each of the rarest terms: its share of their idf, the candidates that hold it, and the term."""
     idf, holders = matches.idf, matches.holders
     rarest = sorted(range(len(idf)), key=lambda at: (not len(holders[at]), -idf[at]))[:_WEIGHED_TERMS]
     holds = np.zeros((len(rarest), len(slots)), np.bool_)
@@ -146,7 +130,8 @@ def _weighed_terms(matches: Matches, slots: Slots) -> tuple[Scores, Mask]:
             holds[row] = _holding(holders[at], slots)
     total = sum(idf[at] for at in rarest)
     # Multiples of 2**-20 add up exactly, so a near row's score cannot depend on how many far rows there are.
-    return np.array([round(idf[at] / total * 2**20) / 2**20 for at in rarest]), holds
+    shares = np.array([round(idf[at] / total * 2**20) / 2**20 for at in rarest])
+    return shares, holds, [matches.sought[at].terms[0] for at in rarest]
 
 
 def _identifiers(matches: Matches, rows: Rows, slots: Slots) -> Identifiers | None:
@@ -161,7 +146,7 @@ def _identifiers(matches: Matches, rows: Rows, slots: Slots) -> Identifiers | No
     return Identifiers(known, held) if known else None
 
 
-def _voices(index: NamespaceIndex, query: str, reading: Reading, slots: Slots) -> Voices:
+def _voices(index: NamespaceIndex, query: str, reading: Reading, slots: Slots) -> dict[str, Mask]:
     rows = index.rows
     if reading.mentions:
         speaker = rows.speaker[slots]
@@ -171,17 +156,17 @@ def _voices(index: NamespaceIndex, query: str, reading: Reading, slots: Slots) -
         to_named = (_among(rows.speaker[turns], named) & (turns != NO_TURN)).any(axis=0)
         holds_name = index.lexical.match(reading.names, rows).scores[slots] > 0
         about = holds_name & ~to_named
-        return Voices(
-            other_speaker=~(_among(speaker, named) | about),
-            not_the_subject=~(_among(speaker, reading.mentions[0].speakers) | about),
-        )
+        return {
+            "not_named": ~(_among(speaker, named) | about),
+            "not_named_first": ~(_among(speaker, reading.mentions[0].speakers) | about),
+        }
     if (assistants := rows.names.assistants(rows.speakers)) and (
         voice := voice_asked_for(query, reading.query.languages)
     ):
         speaker = rows.speaker[slots]
         by_assistant = _among(speaker, assistants)
-        return Voices(other_voice=by_assistant if voice == "asker" else ~by_assistant & (speaker != 0))
-    return Voices()
+        return {"other_voice": by_assistant if voice == "asker" else ~by_assistant & (speaker != 0)}
+    return {}
 
 
 def _turns(rows: Rows, slots: Slots, far: Mask) -> Turns | None:

@@ -8,6 +8,8 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from nearfar.domain import moments
 from nearfar.domain.namespace import Head
 from nearfar.domain.recall import RecallRequest
@@ -21,8 +23,10 @@ from nearfar.service.vectors import checked_query_vector
 from nearfar.text.analysis import length_of
 from nearfar.text.language import UNKNOWN, Language
 from nearfar.text.query import Query, Sought, analyse_query, terms_of
+from nearfar.text.sketch import codes_of
 from nearfar.text.speakers import Mention
-from nearfar.text.timecues import find_cues
+from nearfar.text.timecues import find_cues, names_only_a_time
+from nearfar.text.traits import traits_of_text
 from nearfar.text.wording import framing, read_wording
 
 log = logging.getLogger("nearfar.recall")
@@ -106,10 +110,20 @@ def read_query(index: NamespaceIndex, question: Question) -> Reading:
     kept = [each for each in written.sought if set_aside.isdisjoint(each.terms)]
     names = [Sought(each.terms) for each in written.sought if not name_terms.isdisjoint(each.terms)]
     length = length_of(query, languages) if query else -1
-    asked = Asked(read_wording(query, languages), cues, question.as_of, length)
-    return Reading(
-        asked, mentions, written._replace(sought=kept or written.sought), written._replace(sought=names)
+    sought = kept or written.sought
+    asked = Asked(
+        query,
+        read_wording(query, languages),
+        cues,
+        question.as_of,
+        length,
+        traits=traits_of_text(languages, query),
+        codes=codes_of(
+            np.array([term for each in sought for term in each.terms + each.fragments], np.uint64)
+        ),
+        only_a_time=bool(cues) and names_only_a_time(query, cues, languages),
     )
+    return Reading(asked, mentions, written._replace(sought=sought), written._replace(sought=names))
 
 
 def match_as_written(index: NamespaceIndex, query: str) -> Matches:

@@ -1,0 +1,30 @@
+"""A few short codes for a text's terms, by which two texts can be compared without their postings."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfar.text.analysis import Terms
+
+# Codes run from 1; 0 fills a short sketch.
+CODES = 8192
+WIDTH = 32
+
+Sketches = NDArray[np.uint16]
+
+
+def codes_of(terms: Terms) -> Sketches:
+    return np.asarray(terms % (CODES - 1) + (terms != 0), np.uint16)
+
+
+def sketches_of(terms: Terms, texts: NDArray[np.int32], count: int) -> Sketches:
+    """From distinct pairs of a term and a text's number, in order of term.
+
+    A long text keeps its lowest terms, so two long texts keep much the same share of what they both hold.
+    """
+    order = texts.argsort(kind="stable")
+    texts = texts[order]
+    place = np.arange(len(texts)) - texts.searchsorted(np.arange(count))[texts]
+    kept = place < WIDTH
+    sketches = np.zeros((count, WIDTH), np.uint16)
+    sketches[texts[kept], place[kept]] = codes_of(terms[order[kept]])
+    return sketches

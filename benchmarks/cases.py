@@ -1,0 +1,162 @@
+"""Labelled queries with their candidates, gathered once so that any weights can be tried without a store."""
+
+import json
+import pickle
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+
+import numpy as np
+from more_itertools import sliced
+
+from nearfar.domain import moments
+from nearfar.domain.embedded import Vector
+from nearfar.domain.fields import MAX_BATCH
+from nearfar.domain.listed import NOTHING, Mask, Slots
+from nearfar.domain.memory import Draft
+from nearfar.domain.ranking import Ranking
+from nearfar.domain.recall import RecallRequest
+from nearfar.evaluation.dataset import Dataset, Query, Row
+from nearfar.evaluation.instrument import read_data
+from nearfar.evaluation.rotation import write_rows
+from nearfar.evaluation.vectors import embed
+from nearfar.index.planner import Scope, search_near
+from nearfar.ranking.absolute import LIST_LENGTH, finish, weigh_candidates
+from nearfar.ranking.candidates import Candidates
+from nearfar.ranking.fused import Pricing
+from nearfar.ranking.model import Model
+from nearfar.service.namespaces import delete_namespace
+from nearfar.service.parts import Service
+from nearfar.service.recall.evidence import gather, search_words
+from nearfar.service.recall.query import embed_query
+from nearfar.settings import load_settings
+from nearfar.startup import open_service
+
+ORDINARY = Path(__file__).with_name("ordinary")
+TERSE = ORDINARY / "terse.txt"
+CUT = 10
+_GAINS = 1 / np.log2(np.arange(CUT) + 2)
+_ALL_NEAR = Pricing(lambda slots: np.ones(len(slots)))
+_RANKING = Ranking()
+_TODAY = datetime(2026, 6, 15, 12, tzinfo=UTC)
+
+
+@dataclass(slots=True)
+class Case:
+    """Each mask has an entry for each candidate."""
+
+    query: Query
+    half: int
+    candidates: Candidates
+    relevant: Mask
+    # The relevant rows of the latest date; all of them, unless the query is about a fact that changed.
+    current: Mask
+    # What must come after `current`: the rows labelled as rivals, and the outdated answers.
+    rivals: Mask
+
+    def order(self, model: Model) -> Slots:
+        """The places of all the candidates, best first."""
+        weighed = weigh_candidates(self.candidates, {}, _ALL_NEAR, explain=False, model=model)
+        fused = finish(weighed, _RANKING, len(self.relevant), explain=False)
+        return self.candidates.slots.searchsorted(fused.slots)
+
+    def ndcg(self, order: Slots) -> float:
+        found = self.relevant[order[:CUT]]
+        return float(100 * _GAINS[: len(found)] @ found / _GAINS[: len(self.query.relevant)].sum())
+
+    def beats_rivals(self, order: Slots) -> bool:
+        contenders = order[(self.current | self.rivals)[order]]
+        return bool(len(contenders) and self.current[contenders[0]])
+
+
+def cases_of(path: Path, cache: Path, speaker: str | None = None) -> list[Case]:
+    """`path` is as for `nearfar eval`, or the file of terse facts. `cache` also keeps the vectors."""
+    saved = cache / f"{path.name}.{speaker or 'all'}.pickle"
+    if not saved.exists():
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            open_service(
+                load_settings(data_dir=Path(scratch), database_url=None), background=False
+            ) as service,
+        ):
+            cases = list(gathered(service, path, cache / "vectors", speaker))
+        cache.mkdir(parents=True, exist_ok=True)
+        saved.write_bytes(pickle.dumps(cases))
+    return pickle.loads(saved.read_bytes())  # type: ignore[no-any-return]
+
+
+def gathered(service: Service, path: Path, cache: Path | None, speaker: str | None = None) -> Iterator[Case]:
+    """With each scene in a namespace of its own, all of it near."""
+    data, rivals = _terse(path) if path == TERSE else (read_data(path, speaker=speaker), _rivals(path))
+    vectors = embed(service, data, cache)
+    asked_in: dict[str, list[tuple[Query, Vector]]] = {}
+    for query, vector in zip(data.queries, vectors.queries, strict=True):
+        asked_in.setdefault(query.scene, []).append((query, vector))
+    for scene, queries in asked_in.items():
+        numbers = data.scenes[scene]
+        for batch in sliced(numbers, MAX_BATCH):
+            write_rows(service, "scene", data, vectors, batch)
+        for query, vector in queries:
+            candidates = _candidates(service, query, vector)
+            ids = np.array([data.rows[numbers[slot]].id for slot in candidates.slots])
+            relevant = current = np.isin(ids, list(query.relevant))
+            if query.type == "knowledge-update":
+                current = relevant & (candidates.timestamp == max(map(data.timestamp, data.answers(query))))
+            behind = np.isin(ids, rivals.get(query.id, [])) | relevant & ~current
+            yield Case(query, data.half(query), candidates, relevant, current, behind)
+        delete_namespace(service, "scene")
+
+
+def _candidates(service: Service, query: Query, vector: Vector) -> Candidates:
+    request = RecallRequest(query=query.text, vector=vector, as_of=query.as_of)
+    with next(service.cache.attempts(["scene"])) as views, views["scene"].index() as index:
+        question, rows = embed_query(service, request).put_to(index.head), index.rows
+        scope = Scope(rows.zones(rows.count, None), rows.alive[: rows.count], filtered=False)
+        near = search_near(index, question.probe, scope, LIST_LENGTH)
+        words = search_words(index, question, scope, LIST_LENGTH)
+        return gather(index, question, scope, near, NOTHING, words)[0]
+
+
+def _rivals(path: Path) -> dict[str, list[str]]:
+    if not (file := path / "queries.jsonl").is_file():
+        return {}
+    lines = map(json.loads, file.read_text(encoding="utf-8").splitlines())
+    return {line["id"]: line["rivals"] for line in lines if line.get("rivals")}
+
+
+def _terse(path: Path) -> tuple[Dataset, dict[str, list[str]]]:
+    """Each fact makes three small scenes: it is changed, it is not, and it is changed beside a look-alike."""
+    dice, now = Random(0), moments.from_datetime(_TODAY)
+    rows: list[Row] = []
+    queries: list[Query] = []
+    rivals: dict[str, list[str]] = {}
+    for person in path.read_text(encoding="utf-8").split("\n\n"):
+        facts = [line.split(" | ") for line in person.splitlines() if not line.startswith("#")]
+        for fact in facts:
+            asked, old, update, lookalike, *about_the_past = fact
+            others = [text for other in facts if other is not fact for text in other[1:3]]
+            for later in ([update], [lookalike], [update, lookalike]):
+                scene = str(len(rows))
+                days_ago = {text: dice.uniform(0, 500) for text in dice.sample(others, len(others))}
+                days_ago = dict(list(days_ago.items())[: dice.choice((0, 3, 17))])
+                days_ago |= {old: dice.uniform(100, 500)} | {text: dice.uniform(1, 90) for text in later}
+                for text in sorted(days_ago, key=days_ago.__getitem__, reverse=True):
+                    id_, timestamp = f"{scene} {text}", now - round(days_ago[text] * moments.DAY)
+                    draft = Draft(content=text).model_copy(
+                        update={"id": str(len(rows)), "timestamp": timestamp}
+                    )
+                    rows.append(Row(id_, scene, draft))
+                labels = [
+                    ("update", asked, update, old)
+                    if update in later
+                    else ("still_holds", asked, old, lookalike)
+                ]
+                labels += [("past", text, old, update) for text in about_the_past if update in later]
+                for kind, text, answer, rival in labels:
+                    id_ = str(len(queries))
+                    queries.append(Query(id_, scene, text, frozenset({f"{scene} {answer}"}), _TODAY, kind))
+                    rivals[id_] = [f"{scene} {rival}"]
+    return Dataset(rows, queries), rivals

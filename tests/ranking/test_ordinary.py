@@ -1,0 +1,190 @@
+"""An ordinary memory, far inside the window: facts that change, stored questions, repeats and dates."""
+
+from statistics import fmean
+
+import pytest
+
+from benchmarks.cases import ORDINARY, gathered
+from benchmarks.fit import fit
+from nearfar.ranking.model import SHIPPED
+from tests.ranking.notes import NOW, note, scores
+from tests.support.harness import OWN_VECTORS, axis, ids
+
+LAST_YEAR, YESTERDAY = "2023-05-10", "2024-05-14"
+OTHERS = [
+    note(content, f"2024-0{month}-02")
+    for month, content in enumerate(
+        [
+            "Bought a new kettle",
+            "The parser has a memory leak",
+            "Sam recommended a novel",
+            "Booked a haircut",
+        ],
+        1,
+    )
+]
+
+
+@pytest.mark.parametrize("others", [[], OTHERS], ids=["alone", "among_others"])
+@pytest.mark.parametrize(
+    ("old", "new", "query"),
+    [
+        ("We use npm", "We switched from npm to pnpm", "do we use npm?"),
+        ("We use npm", "We switched from npm to pnpm", "which package manager do we use?"),
+        (
+            "I take 10 mg of lisinopril",
+            "My doctor doubled my lisinopril to 20 mg",
+            "how much lisinopril do I take?",
+        ),
+        ("I live in Lyon", "I moved to Porto", "where do I live now?"),
+        ("I live in Lyon", "I moved to Porto", "where do I live?"),
+        ("大阪に住んでいます。", "仙台に引っ越しました。", "今どこに住んでいますか？"),
+    ],
+)
+def test_an_update_comes_first_and_the_old_fact_just_behind(memory, old, new, query, others):
+    found = memory(note(old, LAST_YEAR), note(new, YESTERDAY), *others)(query)
+    assert ids(found)[:2] == ["1", "0"]
+    assert scores(found)["0"] > 0.95 * scores(found)["1"]
+
+
+@pytest.mark.parametrize(
+    ("old", "later", "query"),
+    [
+        ("I live in Lyon", "My sister moved to Porto", "where do I live now?"),
+        ("I live in Lyon", "Tom moved to Porto", "where do I live?"),
+        ("I live in Lyon", "I might move to Porto someday", "where do I live?"),
+        ("Ana lives in Lyon", "Tom moved to Porto", "where does Ana live?"),
+        ("We use npm", "We switched from Jest to Vitest", "do we use npm?"),
+        (
+            "I take 10 mg of lisinopril",
+            "My doctor doubled my metformin to 1000 mg",
+            "how much lisinopril do I take?",
+        ),
+        ("I live in Lyon", "I moved to Porto", "where did I live before?"),
+        ("I live in Lyon", "I moved to Porto", "where did I use to live?"),
+    ],
+)
+def test_the_old_fact_stays_first_if_it_holds_or_the_past_is_asked_for(memory, old, later, query):
+    assert ids(memory(note(old, LAST_YEAR), note(later, YESTERDAY), *OTHERS)(query))[0] == "0"
+
+
+def test_an_update_that_no_arm_lists_is_found_from_the_old_fact(start_embedded):
+    service = start_embedded(**OWN_VECTORS)
+    old = note("We build with Gradle", LAST_YEAR, id="old", vector=axis(1, 1))
+    new = note("Replaced Gradle with Bazel", YESTERDAY, id="new", vector=axis(0.1, 1))
+    service.load([old, *(note(f"filler {n}", "2023-01-01", vector=axis(0.2, -1)) for n in range(80)), new])
+    first = service.recall("what do we build with?", vector=axis(1), as_of=NOW)["results"][0]
+    assert (first["id"], first["votes"]) == ("new", [])
+
+
+def test_a_far_fact_gives_way_to_a_near_update_without_lifting_it(start_embedded):
+    service = start_embedded(window=3)
+    old, new = note("I live in Lyon", LAST_YEAR, id="old"), note("I moved to Porto", YESTERDAY, id="new")
+    service.load([old, *OTHERS, new])
+    found, alone = (service.recall("where do I live now?", as_of=NOW, w=w) for w in (0.8, 0))
+    assert scores(found)["old"] < scores(found)["new"] == scores(alone)["new"]
+
+
+@pytest.mark.parametrize(
+    ("fact", "question", "what_was_asked"),
+    [
+        (
+            "We adopted a beagle and named him Biscuit, our first dog",
+            "what is my dog called?",
+            "what did I ask about my dog?",
+        ),
+        (
+            "We adopted a beagle and named him Biscuit, our first dog",
+            "what is my dog called",
+            "what did I ask about my dog?",
+        ),
+        ("犬を飼い始めました。名前はポチです。", "うちの犬の名前は何ですか", "犬について何を質問した？"),
+    ],
+)
+def test_a_fact_beats_its_stored_question_which_can_still_be_found(memory, fact, question, what_was_asked):
+    asked = [
+        note(question, f"2024-0{month}-01", conversation=str(month), speaker="user") for month in (2, 3, 4)
+    ]
+    recall = memory(note(fact, LAST_YEAR, conversation="1", speaker="user"), *asked, *OTHERS)
+    assert ids(recall(question))[0] == "0"
+    assert ids(recall(what_was_asked))[0] in "123"
+
+
+@pytest.mark.parametrize("copies", [12, 40])
+def test_repeats_give_way_to_a_distinct_fact(memory, copies):
+    wordings = [
+        "Deploys run through GitHub Actions",
+        "Our deploys are run by GitHub Actions",
+        "We run deploys with GitHub Actions",
+    ]
+    repeats = [note(wordings[n % 3]) for n in range(copies)]
+    found = ids(
+        memory(note("A deploy needs a green staging check first"), *repeats, *OTHERS)("how do deploys run?")
+    )
+    assert "0" in found[1:5]
+
+
+def test_five_runs_on_five_dates_are_five_memories(memory):
+    runs = [note("Ran 5 km in the park", f"2024-04-0{day}") for day in range(1, 6)]
+    found = memory(*runs, *OTHERS)("my runs in the park")
+    assert sorted(ids(found)[:5]) == list("01234")
+
+
+@pytest.mark.parametrize("query", ["what did we work on yesterday?", "昨日は何をした？"])
+def test_a_query_that_is_little_but_a_time_gets_that_time(memory, query):
+    old = [note(f"Yesterday we worked on the search page, part {n}") for n in range(120)]
+    assert ids(memory(note("Rewrote the retry logic", YESTERDAY), *old)(query))[0] == "0"
+
+
+def test_a_day_to_come_gets_the_memory_that_names_it(memory):
+    recall = memory(
+        note("Dentist on 16 May at ten", "2024-05-02"), note("Dentist tomorrow", LAST_YEAR), *OTHERS
+    )
+    assert ids(recall("what is on tomorrow?"))[0] == "0"
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [("where did I live before March 2023?", "0"), ("where did I live after February 2023?", "1")],
+)
+def test_an_open_end_picks_its_side(memory, query, first):
+    assert (
+        ids(memory(note("I live in Lyon", "2022-06-10"), note("I live in Porto", "2023-03-10"))(query))[0]
+        == first
+    )
+
+
+def test_a_date_in_figures_picks_its_day(memory):
+    recall = memory(*(note("The nightly backup failed", f"2024-03-{day}") for day in (12, 13, 14, 15, 16)))
+    assert ids(recall("why did the backup fail on 14.03.2024?"))[0] == "2"
+
+
+@pytest.mark.parametrize(
+    ("query", "first"), [("most recent lunch with Sam", "1"), ("my first lunch with Sam", "0")]
+)
+def test_the_latest_or_the_first_of_two_events(memory, query, first):
+    old = note("Had lunch with Sam at the Thai place", LAST_YEAR)
+    assert (
+        ids(memory(old, note("Had lunch with Sam at the new ramen bar downtown", YESTERDAY))(query))[0]
+        == first
+    )
+
+
+def test_the_shipped_weights_hold_their_quality_and_a_refit_matches_them(running):
+    """The floors are a little under what was measured on the half that the weights are fitted on."""
+    cases = list(gathered(running.service, ORDINARY / "a", None))
+    floors = {
+        "update": 0.35,
+        "still_holds": 0.45,
+        "asked": 0.9,
+        "past": 0.8,
+        "time": 0.9,
+        "what_was_asked": 0.8,
+    }
+    for model in (SHIPPED, fit({"ordinary": cases})):
+        orders = [(case, case.order(model)) for case in cases]
+        assert fmean(case.ndcg(order) for case, order in orders) > 78
+        for kind, floor in floors.items():
+            assert (
+                fmean(case.beats_rivals(order) for case, order in orders if case.query.type == kind) >= floor
+            )
