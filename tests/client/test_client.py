@@ -119,6 +119,7 @@ def test_every_route_of_the_api_has_a_call(connect, relay, server, tmp_path):
     assert client.feedback(client.recall(vector=VECTOR).recall_id, "the-id") == "near"
     assert client.update("the-id", pinned=True).pinned
     assert client.get("the-id").position == 1
+    assert client.context(vector=VECTOR).text.startswith("Pinned facts")
     assert ids(client.get_many(["the-id"])) == ["the-id"]
     assert ids(client.memories(pinned=True)) == ["the-id"]
     assert client.reorder() == 0

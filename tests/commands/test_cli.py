@@ -56,7 +56,7 @@ def nearfar(server, name, capsys, monkeypatch, tmp_path):
 
     def run(command, *arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        where = ["-n", name] if command in ("remember", "recall", "forget", "tune") else []
+        where = ["-n", name] if command in ("remember", "recall", "context", "forget", "tune") else []
         try:
             status = main([command, *where, *arguments])
         except SystemExit as exit_:
@@ -137,6 +137,15 @@ def test_explain_shows_the_parts_and_the_push_out(nearfar, client):
     shown = " ".join(nearfar("recall", "boiler", "--explain", "--window", "1", "--limit", "1").out.split())
     for part in ("prior 0.8", "far list old", "pushed out new", "displacers old"):
         assert part in shown
+
+
+def test_context_prints_text_for_a_prompt_or_nothing(nearfar, client):
+    client.remember_many(["Redis uses port 6380.", f"The gate code is {HOSTILE}"])
+    assert nearfar("context", "which port does Redis use?").out.endswith("] Redis uses port 6380.\n")
+    assert nearfar("context", "which port does Elasticsearch use?", "--no-rerank") == Ran(0, "", "")
+    shown = nearfar("context", "gate code").out
+    assert "gate code" in shown
+    assert shown.replace("\n", "").isprintable()
 
 
 def test_ids_pipe_from_recall_to_forget(nearfar, client):

@@ -43,7 +43,9 @@ def test_the_models_inside_are_the_default_ones(stack):
     script = (
         "from nearfar.settings import Settings; from nearfar.models.factory import create_embedder;"
         "embedder = create_embedder(Settings()); embedder.fetch_for(['собака']);"
-        "print(embedder.name, [embedder.embed_query(text).tolist() for text in ('dog', 'собака')])"
+        "print(embedder.name, [embedder.embed_query(text).tolist() for text in ('dog', 'собака')]);"
+        "from nearfar.models.reranker import create_reranker; reranker = create_reranker(Settings());"
+        "reranker.warm(); print(reranker.logits('a pet?', ['a dog']))"
     )
     command = (stack.image.at("/opt/nearfar/venv/bin/python"), "-c", script)
     bundle = stack.image.at(stack.image.env["NEARFAR_EMBEDDING_BUNDLE"])

@@ -293,3 +293,26 @@ def test_the_published_plans_are_valid():
     assert PLANS
     for path in PLANS:
         assert parse_plan(path.read_text(), path, rows=121_855).arms
+
+
+def test_rerank_is_swept_and_queries_with_no_answer_are_scored(evaluate, tmp_path, monkeypatch):
+    monkeypatch.delenv("NEARFAR_EMBEDDING_MODEL")
+    facts = {"a": "Berlin had a population of 3.5 million in 2016.", "b": "People say that Berlin is cold."}
+    memories = [{"id": id_, "scene": 0, "content": content} for id_, content in facts.items()]
+    memories += [{"id": scene, "scene": scene, "content": "Redis uses port 6380."} for scene in (1, 2)]
+    queries = [
+        {"query": "how many people live in Berlin?", "relevant": ["a"]},
+        {"query": "which port does Redis use?", "relevant": [2]},
+        {"query": "which port does Kafka use?", "scene": 1, "relevant": []},
+        {"query": "which port does Redis use?", "scene": 1, "relevant": []},
+    ]
+    plan = f'ask_elsewhere = true\n{BY_SCENE}[[arm]]\nfusion = "absolute"\nrerank = [false, true]\n'
+
+    plain, reranked = evaluate(write_folder(tmp_path / "data", memories, queries), plan=plan).arms().values()
+
+    assert plain["overall"]["ndcg"] == pytest.approx((100 + 100 / math.log2(3)) / 2)
+    # LongMemEval's own NDCG does not discount the second rank.
+    assert reranked["overall"]["ndcg"] == plain["own_metrics"]["ndcg_any@5"] == 100
+    assert reranked["kept"][0] == {"count": 2, "of": 2}
+    # Both answerable queries were asked elsewhere too. The last is labelled wrongly, and finds something.
+    assert reranked["empty"][0] == {"count": 3, "of": 4}

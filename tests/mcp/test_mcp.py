@@ -359,3 +359,18 @@ async def test_a_call_gives_up_on_a_slow_start_which_goes_on(tmp_path, monkeypat
             downloaded.set()
             service = await opening.service()
         assert service.settings.data_dir == tmp_path
+
+
+async def test_recall_says_when_it_has_nothing_and_names_the_unknown_word(server, name):
+    async with over_http(server, name) as tools:
+        await tools("remember", content="The dev server runs on port 8443.", metadata={"topic": "dev"})
+        asked = {"query": "which port does Elasticsearch use?"}
+        answer = await tools("recall", **asked)
+        assert answer["results"] == []
+        assert answer["note"].startswith(
+            "Nothing in memory seems to answer this. No memory mentions: Elasticsearch."
+        )
+        assert len((await tools("recall", **asked, min_confidence=0.001))["results"]) == 1
+        filtered = await tools("recall", **asked, filter={"topic": "dev"})
+        assert len(filtered["results"]) == 1
+        assert "only the closest" in filtered["note"]
