@@ -90,7 +90,7 @@ def cases_of(path: Path, cache: Path, speaker: str | None = None) -> list[Case]:
 
 def gathered(service: Service, path: Path, cache: Path | None, speaker: str | None = None) -> Iterator[Case]:
     """With each scene in a namespace of its own, all of it near."""
-    data, rivals = _terse(path) if path == TERSE else (read_data(path, speaker=speaker), _rivals(path))
+    data, rivals = _terse(path) if path == TERSE else (read_data(path, speaker=speaker), rivals_in(path))
     vectors = embed(service, data, cache)
     asked_in: dict[str, list[tuple[Query, Vector]]] = {}
     for query, vector in zip(data.queries, vectors.queries, strict=True):
@@ -120,7 +120,7 @@ def _candidates(service: Service, query: Query, vector: Vector) -> Candidates:
         return gather(index, question, scope, near, NOTHING, words)[0]
 
 
-def _rivals(path: Path) -> dict[str, list[str]]:
+def rivals_in(path: Path) -> dict[str, list[str]]:
     if not (file := path / "queries.jsonl").is_file():
         return {}
     lines = map(json.loads, file.read_text(encoding="utf-8").splitlines())

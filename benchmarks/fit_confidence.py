@@ -20,6 +20,7 @@ from unittest.mock import patch
 import numpy as np
 from more_itertools import sliced
 
+from benchmarks.cases import ORDINARY, rivals_in
 from nearfar.domain.embedded import Vector
 from nearfar.domain.fields import MAX_BATCH
 from nearfar.domain.listed import Mask, Scores
@@ -39,7 +40,6 @@ from nearfar.startup import open_service
 from nearfar.text.detection import languages_of, script_of
 from nearfar.text.rare_words import rare_words
 
-ORDINARY = Path(__file__).with_name("ordinary")
 # Of each half of a set.
 MOST_QUERIES = 200
 FEW_ROWS = (3, 20)
@@ -74,7 +74,7 @@ def samples_of(service: Service, path: Path, cache: Path, *, half: int | None = 
     pairs = list(zip(data.queries, vectors.queries, strict=True))
     halves = [[pair for pair in pairs if data.half(pair[0]) == each] for each in (0, 1)]
     pairs = [pair for own in halves for pair in dice.sample(own, min(len(own), MOST_QUERIES))]
-    elsewhere, rivals = data.elsewhere(), _rivals(path)
+    elsewhere, rivals = data.elsewhere(), rivals_in(path)
 
     asked_in: dict[tuple[str, Sequence[int]], list[tuple[Query, Vector]]] = {}
     for query, vector in [*pairs, *zip(data.unanswerable, vectors.unanswerable, strict=True)]:
@@ -137,12 +137,6 @@ def _about_something_else(data: Dataset, queries: list[Query], dice: Random) -> 
             other = dice.choice(others)
             # People do not always give a name its capital.
             yield query.id, query.text.replace(word, dice.choice((other, other.lower())))
-
-
-def _rivals(path: Path) -> dict[str, list[str]]:
-    file = path / "queries.jsonl"
-    lines = map(json.loads, file.read_text(encoding="utf-8").splitlines()) if file.is_file() else ()
-    return {line["id"]: line["rivals"] for line in lines if line.get("rivals")}
 
 
 def _unrelated(data: Dataset, query: Query, rivals: list[str]) -> list[int]:

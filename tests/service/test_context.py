@@ -123,3 +123,72 @@ def test_the_text_fits_and_pinned_facts_leave_room_for_the_answer(space, max_tok
     assert answer["tokens"] == -(-len(answer["text"].encode()) // 4) <= (max_tokens or 1000)
     assert answer["text"].count("\n- [") == len(answer["results"])
     assert ("4417" in answer["text"]) == (max_tokens != 1)
+
+
+def turn(content, timestamp, conversation):
+    return said(content, timestamp, speaker="user", conversation=conversation)
+
+
+DOG = "what is my dog called?"
+CHANGES = [
+    ("We use npm", "We switched from npm to pnpm", "do we use npm?"),
+    (
+        "I take 10 mg of lisinopril",
+        "My doctor doubled my lisinopril to 20 mg",
+        "how much lisinopril do I take?",
+    ),
+    ("I live in Lyon", "I moved to Porto", "where do I live now?"),
+    (
+        "Lunch with Sam at the Thai place",
+        "Lunch with Sam at the new ramen bar downtown",
+        "most recent lunch with Sam",
+    ),
+    ("Yesterday we worked on the search page", "Rewrote the retry logic", "what did we work on yesterday?"),
+]
+# The answer first, then its rivals.
+KNOWN_TO_THE_FIRST_STAGE = [
+    *((query, [said(new, YESTERDAY), said(old, LAST_YEAR)]) for old, new, query in CHANGES),
+    ("where did I live before?", [said("I live in Lyon", LAST_YEAR), said("I moved to Porto", YESTERDAY)]),
+    (
+        "where do I live now?",
+        [said("I live in Lyon", LAST_YEAR), said("My sister moved to Porto", YESTERDAY)],
+    ),
+    (
+        DOG,
+        [
+            turn("We adopted a beagle and named him Biscuit, our first dog", LAST_YEAR, "0"),
+            *(turn(DOG, f"2026-0{month}-01", str(month)) for month in (1, 2, 3)),
+        ],
+    ),
+    (
+        "where did I live before March 2023?",
+        [said("I live in Lyon", "2022-06-10"), said("I live in Porto", "2023-03-20")],
+    ),
+    (
+        "why did the backup fail on 14.03.2026?",
+        [
+            said("Backup failed: disk full", "2026-03-14T10:00Z"),
+            said("The backup failed because the network was down", "2026-03-10T10:00Z"),
+            said("The backup failed because a key had expired", "2026-03-16T10:00Z"),
+        ],
+    ),
+]
+
+
+@pytest.mark.parametrize("others", [[], PORTS + DEGREE], ids=["alone", "among_others"])
+@pytest.mark.parametrize(("query", "memories"), KNOWN_TO_THE_FIRST_STAGE)
+def test_the_reranker_does_not_undo_what_is_known_of_time_and_of_questions(space, query, memories, others):
+    space.store(
+        *(said(each, "2021-01-01") for each in others), *sorted(memories, key=lambda m: m["timestamp"])
+    )
+    for answer in (space.recall(query, rerank=True), space.context(query)):
+        assert [result["content"] for result in answer["results"][:1]] == [memories[0]["content"]]
+
+
+def test_repeats_do_not_crowd_out_another_fact(space):
+    wordings = ["Deploys run through GitHub Actions", "Our deploys are run by GitHub Actions"]
+    space.store(other := "A deploy needs a green staging check first", *wordings * 6)
+    for answer in (space.recall("how do deploys run?", rerank=True), space.context("how do deploys run?")):
+        found = {result["content"] for result in answer["results"]}
+        assert other in found
+        assert found & set(wordings)

@@ -92,7 +92,8 @@ def test_it_leaves_alone_what_it_cannot_read(running, read):
     assert not read
 
     plain, reranked = (running.recall(QUESTION, namespace="mixed", rerank=each) for each in (False, True))
-    assert ranked(reranked["results"])[0] == ranked(plain["results"])[0]
+    assert ids(reranked)[:2] == ids(plain)[:2]
+    assert reranked["results"][0]["score"] >= plain["results"][0]["score"]
     assert not any("Berlin" in passage for passage in read)
 
 

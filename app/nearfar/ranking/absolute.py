@@ -61,7 +61,7 @@ def weigh_candidates(
     return Weighed(candidates, lists, relevance, relevance, parts, prior, penalty, model)
 
 
-def _set_against_each_other(weighed: Weighed, *, explain: bool) -> tuple[Scores, dict[str, Scores]]:
+def set_against_each_other(weighed: Weighed, *, explain: bool) -> tuple[Scores, dict[str, Scores]]:
     """The relevance after each step that compares rows, and for `explain` all that adds up to it."""
     rows, parts = weighed.candidates, dict(weighed.parts)
     if not len(rows.slots):
@@ -82,7 +82,7 @@ def finish(weighed: Weighed, ranking: Ranking, limit: int, *, explain: bool) -> 
     """Sets the candidates against each other, which changes `weighed`, then prices and orders them."""
     candidates, lists = weighed.candidates, weighed.lists
     slots = candidates.slots
-    relevance, parts = _set_against_each_other(weighed, explain=explain)
+    relevance, parts = set_against_each_other(weighed, explain=explain)
     weighed.relevance, weighed.parts = relevance, dict(parts)
     parts["prior"] = weighed.prior
     scores = relevance * weighed.prior

@@ -1,9 +1,9 @@
-"""What a reranker's logits do to `absolute`, before the prior.
+"""What a reranker's logits do to `absolute`, before the rules that compare rows and before the prior.
 
-    relevance = first ** 0.6 * verdict ** 0.4,  where  verdict = exp(slope * (logit - highest))
+    relevance = first ** 0.6 * verdict ** 0.4,  where  verdict = exp(slope * (logit - 8) + overlap * (1 - L))
 
-The verdict is on the first stage's scale, and so their geometric mean is too. Each side's rows are read on
-their own: no far row decides which near ones are.
+The verdict is on the first stage's scale, and so their geometric mean is too. Both stages reward shared
+words, and the last term keeps those from counting twice.
 """
 
 from dataclasses import dataclass
@@ -11,35 +11,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfar.domain.listed import Scores, Slots, best_first
-from nearfar.ranking.absolute import Weighed
+from nearfar.ranking.absolute import Weighed, set_against_each_other
 
 
 @dataclass(frozen=True, slots=True)
 class Blend:
-    # The most rows that are read on each side, and the share of that side's best that one must reach.
-    most_near: int = 12
-    most_far: int = 12
+    # The most rows that are read on each side, and the share of the best that one must reach.
+    most_rows: int = 10
     least_share: float = 0.55
     first_stage: float = 0.6
-    slope: float = 0.14
+    slope: float = 0.11
+    overlap: float = 0.75
     # Beyond these, a difference in logits says little.
-    lowest: float = -7.0
+    lowest: float = -9.0
     highest: float = 8.0
 
 
 BLEND = Blend()
-# What the default model gives unrelated text.
+# What the default model gives unrelated text. A row that is not read counts as that.
 _UNREAD = -11.0
 
 
 def shortlist(weighed: Weighed) -> Slots:
-    """The places of the candidates that are worth reading."""
-    slots, far, relevance = weighed.candidates.slots, weighed.candidates.far, weighed.relevance
-    order = best_first(slots, relevance)
-    chosen = []
-    for side, most in ((order[~far[order]], BLEND.most_near), (order[far[order]], BLEND.most_far)):
-        chosen.append(side[:most][relevance[side[:most]] >= BLEND.least_share * relevance[side[:1]]])
-    return np.concatenate(chosen)
+    """The places of the candidates that are worth reading. No far row decides which near ones are."""
+    rows = weighed.candidates
+    if rows.asked.only_a_time:
+        return np.empty(0, np.intp)
+    # Else stored questions and repeats would take the places of answers.
+    standing, _ = set_against_each_other(weighed, explain=False)
+    order = best_first(rows.slots, standing)
+    near, far = (order[rows.far[order] == side][: BLEND.most_rows] for side in (False, True))
+    least = BLEND.least_share * standing
+    return np.concatenate((near[standing[near] >= least[near[:1]]], far[standing[far] >= least[order[:1]]]))
 
 
 def rerank(weighed: Weighed, places: Slots, read: Scores) -> Scores:
@@ -47,21 +50,23 @@ def rerank(weighed: Weighed, places: Slots, read: Scores) -> Scores:
 
     Gives every candidate's, likewise.
     """
-    first, far = np.maximum(weighed.relevance, 0), weighed.candidates.far
+    rows, first = weighed.candidates, np.maximum(weighed.relevance, 0)
     logits = np.full(len(first), _UNREAD)
     logits[places] = read.clip(_UNREAD, -_UNREAD)
-    second = _blended(first, logits)
+    for side in (places[~rows.far[places]], places[rows.far[places]]):
+        if len(side) and rows.asked.cues and rows.timely[leader := side[0]]:
+            # The model sees no dates, so it may not prefer a row of another time.
+            untimely = side[~rows.timely[side]]
+            logits[untimely] = logits[untimely].clip(max=np.nan_to_num(logits[leader], nan=-_UNREAD))
+
+    sure = BLEND.slope * (logits.clip(BLEND.lowest, BLEND.highest) - BLEND.highest)
+    factor = np.exp((1 - BLEND.first_stage) * (sure + BLEND.overlap * (1 - np.minimum(rows.lexical, 1))))
+    second = first**BLEND.first_stage * factor
     for place in places[np.isnan(read)].tolist():
-        # It keeps its score, and rises only as far as it must to stay ahead of the rows that it led.
-        led = (far == far[place]) & (first < first[place]) & ~np.isnan(logits)
-        best = logits[led].max(initial=_UNREAD)
-        second[place] = max(first[place], _blended(first[place], best) * (best > _UNREAD))
+        # It keeps its score, or takes the best verdict of the rows that it led, so as to stay ahead of them.
+        led = (rows.far == rows.far[place]) & (first < first[place]) & ~np.isnan(logits)
+        second[place] = max(first[place], first[place] ** BLEND.first_stage * factor[led].max(initial=0))
     if weighed.parts:
         weighed.parts["rerank"] = second - weighed.relevance
     weighed.relevance = second
     return logits
-
-
-def _blended(first: Scores, logits: Scores) -> Scores:
-    verdict = np.exp(BLEND.slope * (np.clip(logits, BLEND.lowest, BLEND.highest) - BLEND.highest))
-    return first**BLEND.first_stage * verdict ** (1 - BLEND.first_stage)

@@ -42,8 +42,7 @@ def conclude(
     verdicts: Verdicts,
 ) -> tuple[Fused, Judged]:
     request, rows, first, logits = question.request, weighed.candidates, weighed.relevance, None
-    if verdicts and ranking.rerank:
-        places = shortlist(weighed)
+    if verdicts and ranking.rerank and len(places := shortlist(weighed)):
         # A row that was written while the reranker read has no verdict, and is left alone.
         keys = ((index.head.name, seq) for seq in index.rows.seq[rows.slots[places]].tolist())
         logits = rerank(weighed, places, np.array([verdicts.get(key, math.nan) for key in keys]))

@@ -140,8 +140,8 @@ def _search(
         words = search_words(index, question, scope, count)
         candidates, lists, cues = gather(index, question, scope, near, far(), words)
         weighed = weigh_candidates(candidates, lists, pricing, explain=request.explain)
-        if verdicts is None and len(candidates.slots):
-            to_read = _to_read(index, question, scope, candidates.slots[shortlist(weighed)])
+        if verdicts is None and len(places := shortlist(weighed)):
+            to_read = _to_read(index, question, scope, candidates.slots[places])
             return Search(ranking, shortlist=to_read, seconds=perf_counter() - started)
         fused, judged = conclude(index, question, ranking, weighed, words, verdicts or {})
     elif request.min_confidence is not None:
