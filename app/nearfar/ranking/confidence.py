@@ -21,7 +21,7 @@ WEIGHTS_FILE = Path(__file__).with_name("confidence.json")
 WEIGHTS: dict[Mode, dict[str, dict[str, float]]] = orjson.loads(WEIGHTS_FILE.read_bytes())
 
 # A side's rows are worth showing to a model if it is this likely to hold an answer.
-ANSWERED = 0.42
+ANSWERED = 0.45
 _LEAST_CHANCE = 0.02
 _RELATED = 0.2
 _LEADERS = 3
@@ -99,7 +99,10 @@ def _side(evidence: Evidence, places: Slots) -> Side:
         "best": best,
         "background": background,
         "cosine": cosine,
+        "highest_cosine": float(rows.cosine[places].max()),
         "lexical": lexical,
+        "timely": bool(rows.timely[places[0]]),
+        "names_a_speaker": "not_named" in rows.voices,
         "turn": turn,
         "turn.cosine": turn * cosine,
         "foreign": foreign,

@@ -1,6 +1,7 @@
 """What a reranker's logits do to `absolute`, before the rules that compare rows and before the prior.
 
-    relevance = first ** 0.6 * verdict ** 0.4,  where  verdict = exp(slope * (logit - 8) + overlap * (1 - L))
+    relevance = first ** 0.6 * verdict ** 0.4
+    verdict = exp(slope * (logit - 8) + overlap * max(0.8 - L, 0))
 
 The verdict is on the first stage's scale, and so their geometric mean is too. Both stages reward shared
 words, and the last term keeps those from counting twice.
@@ -30,6 +31,7 @@ class Blend:
 BLEND = Blend()
 # What the default model gives unrelated text. A row that is not read counts as that.
 _UNREAD = -11.0
+_FULL_MATCH = 0.8
 
 
 def shortlist(weighed: Weighed) -> Slots:
@@ -60,7 +62,9 @@ def rerank(weighed: Weighed, places: Slots, read: Scores) -> Scores:
             logits[untimely] = logits[untimely].clip(max=np.nan_to_num(logits[leader], nan=-_UNREAD))
 
     sure = BLEND.slope * (logits.clip(BLEND.lowest, BLEND.highest) - BLEND.highest)
-    factor = np.exp((1 - BLEND.first_stage) * (sure + BLEND.overlap * (1 - np.minimum(rows.lexical, 1))))
+    factor = np.exp(
+        (1 - BLEND.first_stage) * (sure + BLEND.overlap * np.maximum(_FULL_MATCH - rows.lexical, 0))
+    )
     second = first**BLEND.first_stage * factor
     for place in places[np.isnan(read)].tolist():
         # It keeps its score, or takes the best verdict of the rows that it led, so as to stay ahead of them.
