@@ -72,9 +72,9 @@ class Case:
         return bool(len(contenders) and self.current[contenders[0]])
 
 
-def cases_of(path: Path, cache: Path, speaker: str | None = None) -> list[Case]:
+def cases_of(path: Path, cache: Path, speaker: str | None = None, *, pooled: bool = False) -> list[Case]:
     """`path` is as for `nearfar eval`, or the file of terse facts. `cache` also keeps the vectors."""
-    saved = cache / f"{path.name}.{speaker or 'all'}.pickle"
+    saved = cache / f"{path.name}.{speaker or 'all'}{'.pooled' * pooled}.pickle"
     if not saved.exists():
         with (
             tempfile.TemporaryDirectory() as scratch,
@@ -82,23 +82,34 @@ def cases_of(path: Path, cache: Path, speaker: str | None = None) -> list[Case]:
                 load_settings(data_dir=Path(scratch), database_url=None), background=False
             ) as service,
         ):
-            cases = list(gathered(service, path, cache / "vectors", speaker))
+            cases = list(gathered(service, path, cache / "vectors", speaker, pooled=pooled))
         cache.mkdir(parents=True, exist_ok=True)
         saved.write_bytes(pickle.dumps(cases))
     return pickle.loads(saved.read_bytes())  # type: ignore[no-any-return]
 
 
+<<<<<<< HEAD
 def gathered(service: Service, path: Path, cache: Path | None, speaker: str | None = None) -> Iterator[Case]:
     """With each scene in a namespace of its own, all of it near."""
     data, rivals = _terse(path) if path == TERSE else (read_data(path, speaker=speaker), rivals_in(path))
+=======
+def gathered(
+    service: Service, path: Path, cache: Path | None, speaker: str | None = None, *, pooled: bool = False
+) -> Iterator[Case]:
+    """Each scene is a namespace of its own, all of it near. With `pooled`, all of half A is one namespace."""
+    data, rivals = _terse(path) if path == TERSE else (read_data(path, speaker=speaker), _rivals(path))
+>>>>>>> 9011de5 (Fit on pooled scenes too, and document the ranking)
     vectors = embed(service, data, cache)
     asked_in: dict[str, list[tuple[Query, Vector]]] = {}
     for query, vector in zip(data.queries, vectors.queries, strict=True):
-        asked_in.setdefault(query.scene, []).append((query, vector))
-    for scene, queries in asked_in.items():
-        numbers = data.scenes[scene]
-        for batch in sliced(numbers, MAX_BATCH):
-            write_rows(service, "scene", data, vectors, batch)
+        if not (pooled and data.half(query)):
+            asked_in.setdefault("" if pooled else query.scene, []).append((query, vector))
+    for queries in asked_in.values():
+        numbers: list[int] = []
+        for scene in dict.fromkeys(query.scene for query, _ in queries):
+            numbers += data.scenes[scene]
+            for batch in sliced(data.scenes[scene], MAX_BATCH):
+                write_rows(service, "scene", data, vectors, batch)
         for query, vector in queries:
             candidates = _candidates(service, query, vector)
             ids = np.array([data.rows[numbers[slot]].id for slot in candidates.slots])

@@ -1,6 +1,6 @@
 """Fits the weights of `absolute`, reports how they do on data left out of the fit, and writes their file.
 
-python -m benchmarks.fit --cache DIR [DATA ...]
+python -m benchmarks.fit --cache DIR [--pooled DATA] [DATA ...]
 
 It fits on the first half of the ordinary set, on the terse facts, and on half A of each DATA. Delete the
 cache's `.pickle` files after any change to how text is read or candidates are gathered.
@@ -30,14 +30,16 @@ Sets = dict[str, list[Case]]
 
 # A row's odds of being the answer go as a power of its relevance plus `OFFSET`. The power starts from this.
 POWER = 7.0
-OFFSET = 0.05
+OFFSET = 0.1
 # For pairs, a query of these types counts this many times. Changed facts are rare in long chats, and to
 # replace a fact that holds is worse than to leave an update just behind the old one.
 EMPHASIS = {"knowledge-update": 5.0, "still_holds": 1.5}
 # The pull of each weight towards 0, against a loss to which each set adds at most 1 for a nat a query.
-RIDGE = {"relevance": 0.01, "pairs": 0.0005}
+RIDGE = {"relevance": 0.04, "pairs": 0.0005}
 # A smaller set counts in proportion to its queries.
 FULL_SET = 200
+# A pooled set counts as this many, since it alone stands for large namespaces.
+POOLED = 2
 _STEPS = 16
 _NUDGE = 1e-5
 
@@ -144,8 +146,11 @@ def fit_pairs(sets: Sets, weights: Weights, pairs_of: Callable[..., Pairs | None
     )
 
 
-def fit(sets: Sets) -> Model:
-    relevance = fit_relevance(sets)
+def fit(sets: Sets, pooled: Sets | None = None) -> Model:
+    """Pooled scenes show how a signal does in a crowd. They are many people's, so they teach no pairs."""
+    relevance = fit_relevance(
+        sets | {f"{name} {n}": cases for name, cases in (pooled or {}).items() for n in range(POOLED)}
+    )
     return Model(
         relevance, fit_pairs(sets, relevance, later_pairs), fit_pairs(sets, relevance, earlier_pairs)
     )
@@ -168,6 +173,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path, nargs="*", help="each as for `nearfar eval`")
+    parser.add_argument(
+        "--pooled", type=Path, action="append", default=[], help="also fit on its scenes pooled"
+    )
     parser.add_argument("--cache", type=Path, required=True, help="a folder for vectors and candidates")
     parser.add_argument("--out", type=Path, default=WEIGHTS_FILE, help="by default, the file that ships")
     parser.add_argument("--no-confidence", action="store_true", help="do not then refit `confidence`")
@@ -183,13 +191,17 @@ def main() -> None:
             [each for each in cases if each.half == half] for half in (0, 1)
         )
 
-    model = fit(tuning)
+    pooled = {path.name: cases_of(path, arguments.cache, pooled=True) for path in arguments.pooled}
+
+    model = fit(tuning, pooled)
     fitted = {name: weights.by_name for name, weights in model._asdict().items()}
     arguments.out.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")
     print(f"{measure.__doc__}\n")
     print("| Set | Half A | Half A, with the set left out of the fit | Half B |\n|---|---|---|---|")
     for name, cases in tuning.items():
-        without = fit({other: own for other, own in tuning.items() if other != name})
+        without = fit(
+            *({other: own for other, own in sets.items() if other != name} for sets in (tuning, pooled))
+        )
         held_out = measure(confirming[name], model) if name in confirming else ""
         print(f"| {name} | {measure(cases, model)} | {measure(cases, without)} | {held_out} |")
     if not arguments.no_confidence and arguments.out == WEIGHTS_FILE:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfar.domain.listed import Scores
 from nearfar.ranking.candidates import Candidates
+from nearfar.ranking.features import ONE_STATEMENT
 from nearfar.ranking.signals import UNRELATED
 from nearfar.text.traits import Trait
 
@@ -18,6 +19,7 @@ _BEHIND_STATEMENTS = 0.35
 _RELATED = 0.3
 # Three of the best ten rows with the first cosine make a group, which then takes in those with the second.
 _SAME = (0.7, 0.62)
+_COPY = 0.9
 _HEAD = 10
 # The first two of a group keep their scores. Each further one keeps half as much of its height above a floor,
 # which for the first five, and for any number of events, is that of unrelated rows.
@@ -40,10 +42,12 @@ def answers_first(relevance: Scores, rows: Candidates) -> Scores:
     asks = rows.traits & _ONLY_ASKS != 0
     if rows.asked.wording.asks_what_was_asked or rows.asked.only_a_time or not np.count_nonzero(asks):
         return relevance
+    sameness = np.maximum(rows.cosine, rows.coverage * (rows.length <= rows.asked.length + 1)) * asks
+    if sameness.max() <= _ECHO[0]:
+        return relevance
     told = relevance * (~asks & ((rows.cosine >= _RELATED) | (rows.lexical > 0) | (relevance > UNRELATED)))
     best = np.where(rows.far, told.max(), told.max(where=~rows.far, initial=0))
-    sameness = np.maximum(rows.cosine, rows.coverage * (rows.length <= rows.asked.length + 1))
-    echo: Scores = np.interp(sameness, _ECHO, (0, 1)) * (asks & (best > 0))
+    echo: Scores = np.interp(sameness, _ECHO, (0, 1)) * (best > 0)
     lead: Scores = np.maximum(relevance - _BEHIND_STATEMENTS * best, 0)
     return relevance - echo * lead
 
@@ -57,9 +61,15 @@ def distinct_first(relevance: Scores, rows: Candidates) -> Scores:
     for side in (order[~is_far], order[is_far]):
         if len(side) <= _KEPT:
             continue
-        sizes = (rows.likeness(side[:_HEAD], side[:_HEAD]) >= _SAME[0]).sum(axis=1)
-        if sizes[centre := sizes.argmax()] > _KEPT:
-            repeats = side[rows.likeness(int(side[centre]), side) >= _SAME[1]][_KEPT:]
+        head = side[:_HEAD]
+        same = rows.likeness(head, head) >= _SAME[0]
+        if np.count_nonzero(same) < len(head) + 2 * _KEPT:
+            continue
+        # Long texts on one subject are alike without saying the same.
+        centre = int(head[same.sum(axis=1).argmax()])
+        short = (rows.text_bytes[side] <= ONE_STATEMENT) & (rows.text_bytes[centre] <= ONE_STATEMENT)
+        group = side[rows.likeness(centre, side) >= np.where(short, _SAME[1], _COPY)]
+        if len(repeats := group[_KEPT:]):
             floors = np.full(len(repeats), UNRELATED)
             if not (rows.asked.wording.asks_what_happened or rows.asked.wording.asks_when or rows.asked.cues):
                 floors[_NEVER_HIDDEN - _KEPT :] = _LOWEST

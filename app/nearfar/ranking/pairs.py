@@ -25,6 +25,7 @@ _ALIKE = 0.28
 _SHARED = 0.5
 # Two texts of more terms than this share some by chance.
 _SHORT = 8
+_CLOSE = 0.5
 _NUMBER, _FIRST_PERSON, _CHANGE = int(Trait.NUMBER), int(Trait.FIRST_PERSON), int(Trait.CHANGE)
 _UNREAL, _SOMEONE_ELSE = int(Trait.TENTATIVE | Trait.ONE_OFF), int(Trait.SOMEONE_ELSE)
 _ANY_ASIDE = sum(ASIDES)
@@ -50,6 +51,11 @@ def later_pairs(best: int, relevance: Scores, rows: Candidates, among: Mask) -> 
         return None
     # A date to come is no news.
     eligible = among & (when > when[best]) & (when <= asked.as_of + DAY)
+    if (size := int(rows.text_bytes[best])) > ONE_STATEMENT:
+        # A text of several statements is like many others, so only a close match with its terms can update it.
+        eligible &= (relevance >= _CLOSE * relevance[best]) & (rows.coverage >= _CLOSE * rows.coverage[best])
+        if not np.count_nonzero(eligible):
+            return None
     if rows.turns and (conversation := rows.turns.conversation[best]):
         # A conversation returns to its subject all the time, so there only words of change count.
         going_on = (rows.turns.conversation == conversation) & (when <= when[best] + HOUR)
@@ -77,8 +83,7 @@ def later_pairs(best: int, relevance: Scores, rows: Candidates, among: Mask) -> 
         columns["query.present"] = plain * columns["alike"]
     elif wording.asks_what_happened:
         columns["query.happened"] = ones
-    if (size := int(rows.text_bytes[best])) > ONE_STATEMENT:
-        # Several statements are alike for many reasons, so the same evidence weighs differently.
+    if size > ONE_STATEMENT:
         several = min(size / ONE_STATEMENT - 1, 1)
         columns |= {f"long.{name}": columns[name] * several for name in _WEIGHED_AGAIN}
     return Pairs(best, later, Features.of(columns, len(later)))

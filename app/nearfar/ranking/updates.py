@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfar.domain.listed import Mask, Scores
 from nearfar.ranking.candidates import Candidates
+from nearfar.ranking.features import ONE_STATEMENT
 from nearfar.ranking.model import Model, Weights, total
 from nearfar.ranking.pairs import Pairs, doubtful, earlier_pairs, later_pairs
 from nearfar.text.traits import Trait
@@ -46,11 +47,11 @@ def current_first(relevance: Scores, first: Scores, rows: Candidates, prior: Sco
     if (leader := best_of(first, near)) is not None:
         _settle(relevance, first, rows, leader, near, model)
 
-    # A far row matters only if it would come first. It may give way to a near one, but never lifts one.
+    # A far statement matters only if it would come first. It may give way to a near row, but never lifts one.
     if not np.count_nonzero(far) or (old := best_of(first, far)) is None:
         return relevance
     leads = leader is None or first[old] * prior[old] > first[leader] * prior[leader]
-    if leads and (pairs := later_pairs(old, first, rows, told)):
+    if leads and rows.text_bytes[old] <= ONE_STATEMENT and (pairs := later_pairs(old, first, rows, told)):
         odds, is_far = _later_odds(pairs, rows, model), far[pairs.others]
         _overtake(relevance, rows, pairs, np.where(is_far, odds, -np.inf), _MOST_UPDATES)
         if not is_far[likeliest := odds.argmax()] and odds[likeliest] > 0 and not _keeps_its_place(old, rows):

@@ -31,7 +31,10 @@ def _named(*traits: Trait) -> dict[str, int]:
 
 # The rules in the language files that one word meets, and those that take a phrase.
 _OF_WORDS = _named(Trait.FIRST_PERSON, Trait.NUMBER, Trait.TIME_WORD, Trait.CHANGE)
-_OF_PHRASES = _named(Trait.TENTATIVE, Trait.ADDITION, Trait.ONE_OFF, Trait.SOMEONE_ELSE, Trait.FUTURE) | {
+_ASIDES = _named(Trait.TENTATIVE, Trait.ADDITION, Trait.ONE_OFF, Trait.SOMEONE_ELSE)
+_OF_PHRASES = {
+    **_ASIDES,
+    **_named(Trait.FUTURE),
     "change_phrase": int(Trait.CHANGE),
     "time_phrase": int(Trait.TIME_WORD),
 }
@@ -67,6 +70,11 @@ def traits_of_text(languages: Languages, text: str) -> int:
     if len(text) <= _CHARACTERS_READ and _only_asks(head, languages):
         bits |= _ONLY_ASKS
     return bits
+
+
+def asides_of(languages: Languages, query: str) -> int:
+    """Which of a wish, an addition, an exception and someone else a query is itself about."""
+    return _met(_ASIDES, fold(query[:_CHARACTERS_READ]), languages)
 
 
 def _met(rules: dict[str, int], folded: str, languages: Languages) -> int:

@@ -10,6 +10,7 @@ from nearfar.index.namespace import NamespaceIndex
 from nearfar.index.planner import Scope
 from nearfar.index.rows import NO_TURN, Rows
 from nearfar.ranking.candidates import Asked
+from nearfar.ranking.features import ONE_STATEMENT
 from nearfar.text.timecues import TimeCue
 from nearfar.text.traits import Trait
 
@@ -46,7 +47,7 @@ def later_changes(index: NamespaceIndex, scope: Scope, near: Listed, asked: Aske
     if not 0 < len(near.slots) < rows.count - start or asked.cues or asked.wording.tense == "past":
         return NO_SLOTS
     best = (rows.traits[near.slots] & _ONLY_ASKS).argmin()
-    if near.scores[best] < _GOOD_MATCH:
+    if near.scores[best] < _GOOD_MATCH or rows.text_bytes[near.slots[best]] > ONE_STATEMENT:
         return NO_SLOTS
     old = near.slots[best : best + 1]
     changes: Slots = (rows.traits[start : rows.count] & _CHANGE != 0).nonzero()[0] + start
