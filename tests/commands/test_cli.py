@@ -121,7 +121,7 @@ def test_a_date_to_remember_is_the_users_too(nearfar, client):
 
 def test_json_is_the_apis_own(nearfar, client, name):
     stored = json.loads(nearfar("remember", "--json", "京都へ行く").out)
-    assert stored == client.get(stored["id"]).model_dump(mode="json", exclude={"history"})
+    assert stored == client.get(stored["id"]).model_dump(mode="json", exclude={"history", "similar"})
     answer = json.loads(
         nearfar("recall", "京都", "--json", "-w", "0.5", "--reach", "all", "--far-limit", "3").out
     )
