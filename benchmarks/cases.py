@@ -88,17 +88,11 @@ def cases_of(path: Path, cache: Path, speaker: str | None = None, *, pooled: boo
     return pickle.loads(saved.read_bytes())  # type: ignore[no-any-return]
 
 
-<<<<<<< HEAD
-def gathered(service: Service, path: Path, cache: Path | None, speaker: str | None = None) -> Iterator[Case]:
-    """With each scene in a namespace of its own, all of it near."""
-    data, rivals = _terse(path) if path == TERSE else (read_data(path, speaker=speaker), rivals_in(path))
-=======
 def gathered(
     service: Service, path: Path, cache: Path | None, speaker: str | None = None, *, pooled: bool = False
 ) -> Iterator[Case]:
     """Each scene is a namespace of its own, all of it near. With `pooled`, all of half A is one namespace."""
-    data, rivals = _terse(path) if path == TERSE else (read_data(path, speaker=speaker), _rivals(path))
->>>>>>> 9011de5 (Fit on pooled scenes too, and document the ranking)
+    data, rivals = _terse(path) if path == TERSE else (read_data(path, speaker=speaker), rivals_in(path))
     vectors = embed(service, data, cache)
     asked_in: dict[str, list[tuple[Query, Vector]]] = {}
     for query, vector in zip(data.queries, vectors.queries, strict=True):
