@@ -30,12 +30,12 @@ Sets = dict[str, list[Case]]
 
 # A row's odds of being the answer go as a power of its relevance plus `OFFSET`. The power starts from this.
 POWER = 7.0
-OFFSET = 0.1
+OFFSET = 0.05
 # For pairs, a query of these types counts this many times. Changed facts are rare in long chats, and to
 # replace a fact that holds is worse than to leave an update just behind the old one.
 EMPHASIS = {"knowledge-update": 5.0, "still_holds": 1.5}
 # The pull of each weight towards 0, against a loss to which each set adds at most 1 for a nat a query.
-RIDGE = {"relevance": 0.04, "pairs": 0.0005}
+RIDGE = {"relevance": 0.02, "pairs": 0.0005}
 # A smaller set counts in proportion to its queries.
 FULL_SET = 200
 # A pooled set counts as this many, since it alone stands for large namespaces.

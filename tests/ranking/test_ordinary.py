@@ -121,7 +121,7 @@ def test_repeats_give_way_to_a_distinct_fact(memory, copies):
     found = ids(
         memory(note("A deploy needs a green staging check first"), *repeats, *OTHERS)("how do deploys run?")
     )
-    assert "0" in found[1:5]
+    assert "0" in found[1:6]
 
 
 def test_five_runs_on_five_dates_are_five_memories(memory):

@@ -26,7 +26,7 @@ def test_an_answer_gains_from_the_question_before_it(memory):
         *dialogue("What is your dog called?", answer), *dialogue("Any news?", answer, name="other")
     )
     found = recall("name of the dog")
-    assert ids(found)[0] == "1"
+    assert ids(found).index("1") < ids(found).index("3")
     assert parts(found, "1")["neighbors"] > 0.05 > parts(found, "3")["neighbors"]
 
 

@@ -13,17 +13,17 @@ from nearfar.text.traits import Trait
 
 _OF_THAT_TIME = 0.5
 # A stored question is the query's own from the second of these cosines, and not at all below the first.
-_ECHO = (0.45, 0.7)
+_ECHO = (0.35, 0.6)
 # It then has this share of the best statement's score, if one has a term of it or this cosine.
-_BEHIND_STATEMENTS = 0.35
+_BEHIND_STATEMENTS = 0.25
 _RELATED = 0.3
-# Three of the best ten rows with the first cosine make a group, which then takes in those with the second.
+# Four of the best ten rows with the first cosine make a group, which then takes in those with the second.
 _SAME = (0.7, 0.62)
 _COPY = 0.9
 _HEAD = 10
-# The first two of a group keep their scores. Each further one keeps half as much of its height above a floor,
+# The first three of a group keep their scores. Each further one keeps half as much of its height above a floor,
 # which for the first five, and for any number of events, is that of unrelated rows.
-_KEPT = 2
+_KEPT = 3
 _NEVER_HIDDEN = 5
 _LOWEST = 0.12
 _ONLY_ASKS = int(Trait.ONLY_ASKS)

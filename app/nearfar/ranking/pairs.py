@@ -52,7 +52,7 @@ def later_pairs(best: int, relevance: Scores, rows: Candidates, among: Mask) -> 
     # A date to come is no news.
     eligible = among & (when > when[best]) & (when <= asked.as_of + DAY)
     if (size := int(rows.text_bytes[best])) > ONE_STATEMENT:
-        # A text of several statements is like many others, so only a close match with its terms can update it.
+        # A text of several statements is like many others, so only a close match with its terms updates it.
         eligible &= (relevance >= _CLOSE * relevance[best]) & (rows.coverage >= _CLOSE * rows.coverage[best])
         if not np.count_nonzero(eligible):
             return None
