@@ -21,7 +21,7 @@ _RELATED = 0.3
 _SAME = (0.7, 0.62)
 _COPY = 0.9
 _HEAD = 10
-# The first three of a group keep their scores. Each further one keeps half as much of its height above a floor,
+# The first three of a group keep their scores. Each further one keeps half the height above a floor,
 # which for the first five, and for any number of events, is that of unrelated rows.
 _KEPT = 3
 _NEVER_HIDDEN = 5
