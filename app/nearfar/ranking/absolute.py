@@ -64,7 +64,8 @@ def weigh_candidates(
 def set_against_each_other(weighed: Weighed, *, explain: bool) -> tuple[Scores, dict[str, Scores]]:
     """The relevance after each step that compares rows, and for `explain` all that adds up to it."""
     rows, parts = weighed.candidates, dict(weighed.parts)
-    if not len(rows.slots):
+    # A bare vector asks for its nearest rows, and has no wording for these steps to read.
+    if not len(rows.slots) or rows.asked.length < 0:
         return weighed.relevance, parts
     timed = that_time_first(weighed.relevance, rows)
     answering = answers_first(timed, rows)
