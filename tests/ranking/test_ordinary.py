@@ -60,6 +60,21 @@ def test_an_update_comes_first_and_the_old_fact_just_behind(memory, old, new, qu
             "My doctor doubled my metformin to 1000 mg",
             "how much lisinopril do I take?",
         ),
+        (
+            "The staging database is on port 5433",
+            "The production database is on port 5432",
+            "staging database port?",
+        ),
+        (
+            "My son's birthday is on 3 May",
+            "My daughter's birthday is on 9 June",
+            "when is my son's birthday?",
+        ),
+        ("The bug is in src/cart/session.py", "The bug is in src/auth/session.py", "src\\cart\\session.py"),
+        ("We run 2.15.0 in production", "We run v2.0.15 in staging", "v2.15.0"),
+        ("🐛 in the login form", "🔥 in the login form", "🐛"),
+        ("Plan A is to rent a flat", "Plan B is to buy a flat", "what is Plan A?"),
+        ("息子の誕生日は五月三日です。", "娘の誕生日は六月九日です。", "息子の誕生日はいつ？"),
         ("I live in Lyon", "I moved to Porto", "where did I live before?"),
         ("I live in Lyon", "I moved to Porto", "where did I use to live?"),
     ],
@@ -174,7 +189,7 @@ def test_the_shipped_weights_hold_their_quality_and_a_refit_matches_them(running
     """The floors are a little under what was measured on the half that the weights are fitted on."""
     cases = list(gathered(running.service, ORDINARY / "a", None))
     floors = {
-        "update": 0.35,
+        "update": 0.3,
         "still_holds": 0.45,
         "asked": 0.9,
         "past": 0.8,

@@ -102,12 +102,16 @@ _WEIGHED_AGAIN = (
 def doubtful(pairs: Pairs, rows: Candidates) -> Mask:
     """Later rows that may be shown beside the best match but never replace it, whatever their odds.
 
-    They are wishes or exceptions, or about someone else, or they lack the very thing that the query names.
+    They are wishes or exceptions, or about someone or something else, or they lack the very thing that the
+    query names.
     """
     best, others, _ = pairs
     asides = rows.traits[others] & ~(rows.traits[best] | np.uint16(rows.asked.traits))
     held, own = rows.holds.take(others, axis=1), rows.holds[:, best]
     doubt: Mask = (asides & _UNREAL != 0) | (asides & _SOMEONE_ELSE != 0) & ~held[own].any(axis=0)
+    if rows.text_bytes[best] <= ONE_STATEMENT:
+        # "Production is on port 5432" is no news about staging: it speaks of no change, and lacks that word.
+        doubt |= (rows.traits[others] & _CHANGE == 0) & ~held[own].all(axis=0)
     terms, languages = set(compress(rows.terms, own)), languages_of(rows.asked.text)
     if named := terms & terms_of(
         rare_words(rows.asked.text, languages, lambda each: bool(each & terms)), languages
