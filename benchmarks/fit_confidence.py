@@ -10,6 +10,7 @@ after it has fitted the weights that it depends on.
 import argparse
 import json
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -76,13 +77,16 @@ def samples_of(service: Service, path: Path, cache: Path, *, half: int | None = 
     pairs = [pair for own in halves for pair in dice.sample(own, min(len(own), MOST_QUERIES))]
     elsewhere, rivals = data.elsewhere(), rivals_in(path)
 
+    spoken = {scene: _language(data, numbers) for scene, numbers in data.scenes.items()}
+
     asked_in: dict[tuple[str, Sequence[int]], list[tuple[Query, Vector]]] = {}
     for query, vector in [*pairs, *zip(data.unanswerable, vectors.unanswerable, strict=True)]:
         asked_in.setdefault(("scene", data.scenes[query.scene]), []).append((query, vector))
     changed = dict(_about_something_else(data, [query for query, _ in pairs], dice))
     for number, (query, vector) in enumerate(pairs):
         blank = replace(query, relevant=frozenset())
-        if query.scene in elsewhere:
+        # A scene in another language may be a translation, and hold the answer.
+        if query.scene in elsewhere and spoken[query.scene] == spoken[elsewhere[query.scene]]:
             asked_in.setdefault(("scene", data.scenes[elsewhere[query.scene]]), []).append((blank, vector))
         others = _unrelated(data, query, rivals.get(query.id, []))
         others = dice.sample(others, min(len(others), FEW_ROWS[number % len(FEW_ROWS)]))
@@ -137,6 +141,11 @@ def _about_something_else(data: Dataset, queries: list[Query], dice: Random) -> 
             other = dice.choice(others)
             # People do not always give a name its capital.
             yield query.id, query.text.replace(word, dice.choice((other, other.lower())))
+
+
+def _language(data: Dataset, numbers: range) -> str:
+    told = (languages_of(data.rows[number].draft.content)[-1].code for number in numbers[:20])
+    return Counter(told).most_common(1)[0][0]
 
 
 def _unrelated(data: Dataset, query: Query, rivals: list[str]) -> list[int]:
