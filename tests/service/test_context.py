@@ -192,3 +192,25 @@ def test_repeats_do_not_crowd_out_another_fact(space):
         found = {result["content"] for result in answer["results"]}
         assert other in found
         assert found & set(wordings)
+
+
+@pytest.mark.parametrize(
+    ("query", "answer", "rival"),
+    [
+        ("retry budget", "The maxRetryBudget is 5.", "We retry failed jobs."),
+        ("what does Will like to drink?", "Will likes oolong", "Tom likes to drink cider"),
+    ],
+)
+def test_the_reranker_does_not_undo_a_match_of_a_spelling_or_a_name(space, query, answer, rival):
+    space.store(answer, rival, *DEGREE)
+    assert space.recall(query, rerank=True)["results"][0]["content"] == answer
+
+
+def test_the_same_words_on_other_days_are_other_events(space):
+    space.store(*(said("Ran 5 km in the park.", f"2026-05-0{day}") for day in range(1, 6)), *DEGREE)
+    assert space.context("when did I run in the park?")["text"].count("Ran 5 km") == 5
+
+
+def test_a_part_of_a_compound_is_no_unknown_word(space):
+    space.store("Mein Zahnarzttermin ist am Montag.", "Ich fahre gern mit dem Rad.")
+    assert space.context("Termin")["unknown_words"] == []

@@ -1,7 +1,7 @@
 """BM25 over blocks of postings. Writes add small blocks, which are merged into ever larger ones."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from typing import NamedTuple
 
@@ -57,6 +57,8 @@ class Matches:
     holders: list[Slots]
     # BM25 by slot.
     scores: Scores
+    # The first terms of the words that some row holds in part, as in a compound.
+    in_part: set[int] = field(default_factory=set)
 
     def best_from(self, start: int, eligible: Mask, count: int) -> Listed:
         """The best matching rows among the slots from `start` that `eligible` marks."""
@@ -217,6 +219,8 @@ class Lexical:
                 np.add.at(matches.scores, slots, strengths * (idf * (k1 + 1)))
             if fragments:
                 slots, strengths = _in_part(fragments, slots, rows)
+                if len(slots) and np.bincount(slots).max() > len(fragments) / 2:
+                    matches.in_part.add(each.terms[0])
                 np.add.at(matches.scores, slots, strengths * (idf * (k1 + 1)))
         return matches
 

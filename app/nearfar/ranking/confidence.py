@@ -22,8 +22,12 @@ WEIGHTS: dict[Mode, dict[str, dict[str, float]]] = orjson.loads(WEIGHTS_FILE.rea
 
 # A side's rows are worth showing to a model if it is this likely to hold an answer.
 ANSWERED = 0.45
+# There is less to go by there, and a right answer in other words scores lower.
+_ANSWERED_OUTSIDE_ENGLISH = 0.33
 _LEAST_CHANCE = 0.02
 _RELATED = 0.2
+# Behind several copies of the best row, a second fact has little chance of being the answer, yet bears on it.
+_BEARING = 0.25
 _LEADERS = 3
 # The row in this place shows what a match by chance scores.
 _BACKGROUND = 8
@@ -59,14 +63,14 @@ def judge(evidence: Evidence) -> tuple[Scores, Mask]:
     for side in sides_of(evidence):
         answered, which = chances(side)
         confidence[side.places] = answered * which
-        if answered >= ANSWERED:
+        if answered >= (ANSWERED if evidence.in_english else _ANSWERED_OUTSIDE_ENGLISH):
             relevant[side.places] = stand_out(evidence.relevance[side.places], which)
     return confidence, relevant
 
 
 def stand_out(relevance: Scores, which: Scores) -> Mask:
     """Of a side's rows, best first: those that have a chance, and are not merely the best of the rest."""
-    return (which >= _LEAST_CHANCE) & (relevance >= min(relevance[0] / 2, _RELATED))
+    return (which >= _LEAST_CHANCE) & (relevance >= min(relevance[0] / 2, _RELATED)) | (relevance >= _BEARING)
 
 
 def chances(side: Side) -> tuple[Scores, Scores]:

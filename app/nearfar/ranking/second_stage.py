@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfar.domain.listed import Scores, Slots, best_first
+from nearfar.domain.listed import Mask, Scores, Slots, best_first
 from nearfar.ranking.absolute import Weighed, set_against_each_other
+from nearfar.ranking.candidates import Candidates
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,24 +48,23 @@ def shortlist(weighed: Weighed) -> Slots:
     return np.concatenate((near[standing[near] >= least[near[:1]]], far[standing[far] >= least[order[:1]]]))
 
 
-def rerank(weighed: Weighed, places: Slots, read: Scores) -> Scores:
+def rerank(weighed: Weighed, places: Slots, read: Scores, named: Mask) -> Scores:
     """`read` has a logit for each of `places`, or NaN where the model could not read the row.
 
-    Gives every candidate's, likewise.
+    `named` says, for each name in the query, which candidates hold it. Gives every candidate's logit.
     """
     rows, first = weighed.candidates, np.maximum(weighed.relevance, 0)
     logits = np.full(len(first), _UNREAD)
     logits[places] = read.clip(_UNREAD, -_UNREAD)
-    for side in (places[~rows.far[places]], places[rows.far[places]]):
-        if len(side) and rows.asked.cues and rows.timely[leader := side[0]]:
-            # The model sees no dates, so it may not prefer a row of another time.
-            untimely = side[~rows.timely[side]]
-            logits[untimely] = logits[untimely].clip(max=np.nan_to_num(logits[leader], nan=-_UNREAD))
 
     sure = BLEND.slope * (logits.clip(BLEND.lowest, BLEND.highest) - BLEND.highest)
     factor = np.exp(
         (1 - BLEND.first_stage) * (sure + BLEND.overlap * np.maximum(_FULL_MATCH - rows.lexical, 0))
     )
+    for side in (places[~rows.far[places]], places[rows.far[places]]):
+        if len(side) and not np.isnan(factor[leader := side[0]]):
+            lacking = _lack_what_it_has(leader, rows, named) & (rows.far == rows.far[leader])
+            factor[lacking] = factor[lacking].clip(max=factor[leader])
     second = first**BLEND.first_stage * factor
     for place in places[np.isnan(read)].tolist():
         # It keeps its score, or takes the best verdict of the rows that it led, so as to stay ahead of them.
@@ -74,3 +74,10 @@ def rerank(weighed: Weighed, places: Slots, read: Scores) -> Scores:
         weighed.parts["rerank"] = second - weighed.relevance
     weighed.relevance = second
     return logits
+
+
+def _lack_what_it_has(leader: int, rows: Candidates, named: Mask) -> Mask:
+    """The rows that the model may not prefer: it sees no dates, and misses names and unusual spellings."""
+    lacking = ~rows.timely if rows.asked.cues and rows.timely[leader] else np.zeros(len(rows.slots), np.bool_)
+    holds = rows.holds if rows.holds[:, leader].all() else named[named[:, leader]]
+    return lacking | ~holds.all(axis=0)  # type: ignore[no-any-return]

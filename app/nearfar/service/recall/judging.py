@@ -45,7 +45,8 @@ def conclude(
     if verdicts and ranking.rerank and len(places := shortlist(weighed)):
         # A row that was written while the reranker read has no verdict, and is left alone.
         keys = ((index.head.name, seq) for seq in index.rows.seq[rows.slots[places]].tolist())
-        logits = rerank(weighed, places, np.array([verdicts.get(key, math.nan) for key in keys]))
+        read = np.array([verdicts.get(key, math.nan) for key in keys])
+        logits = rerank(weighed, places, read, _holding_names(request.query, words, rows.slots))
     fused = finish(weighed, ranking, request.limit, explain=request.explain)
     unknown, in_english = _unknown_words(request.query, words), words.reading.query.in_english
     evidence = Evidence(
@@ -54,13 +55,21 @@ def conclude(
     return fused, Judged(rows.slots, *judge(evidence), list(unknown))
 
 
+def _holding_names(query: str, words: Words, slots: Slots) -> Mask:
+    languages, matches = words.reading.query.languages, words.matches
+    names = terms_of((word for word, named in rare_words(query, languages, bool).items() if named), languages)
+    pairs = zip(matches.sought, matches.holders, strict=True)
+    holding = [np.isin(slots, holders) for each, holders in pairs if each.terms[0] in names]
+    return np.array(holding, np.bool_).reshape(len(holding), len(slots))
+
+
 def _unknown_words(query: str, words: Words) -> dict[str, bool]:
     """The query's names and rare words that no row holds."""
     matches, reading = words.matches, words.reading
     pairs = list(zip(matches.sought, matches.holders, strict=True))
     if not (unheld := {each.terms[0] for each, holders in pairs if not len(holders)}):
         return {}
-    unheld -= terms_of((cue.text for cue in reading.asked.cues), reading.query.languages)
+    unheld -= matches.in_part | terms_of((cue.text for cue in reading.asked.cues), reading.query.languages)
     sought = {each.terms[0] for each, _ in pairs}
     return rare_words(
         query, reading.query.languages, lambda terms: 2 * len(terms & unheld) > len(terms & sought)

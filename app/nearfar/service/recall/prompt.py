@@ -42,8 +42,8 @@ class Prompt:
     def __init__(self, query: str, zone: tzinfo) -> None:
         self._query, self._zone = query, zone
         self._lines: dict[tuple[str, int], _Line] = {}
-        # By speaker and words: the memory that said them, as it is shown.
-        self._said: dict[tuple[str | None, str], Result] = {}
+        # By speaker, words and occasion: the memory that said them, as it is shown.
+        self._said: dict[tuple[str | None, ...], Result] = {}
         self._bytes = 0
 
     def text(self) -> str:
@@ -59,13 +59,20 @@ class Prompt:
     def add(self, result: Result, max_tokens: int) -> Result | None:
         """Gives the result as it is shown; None if it does not fit, or only repeats another."""
         memory = result.placed.memory
-        words = (memory.speaker, " ".join(result.text().casefold().split()))
+        # The same words on another day, or in reply to something else, are another event.
+        occasion = (
+            () if memory.pinned else (self._day(memory), *(turn.memory.content for turn in result.before))
+        )
+        words = (memory.speaker, " ".join(result.text().casefold().split()), *occasion)
         if earlier := self._said.get(words):
             same = (earlier.namespace, earlier.placed.memory.seq) == (result.namespace, memory.seq)
             return replace(result, passage=earlier.passage, before=[], after=[]) if same else None
         room = max_tokens * BYTES_A_TOKEN
         start, end = result.passage or (0, len(memory.content))
         most = _LONGEST
+        # Choosing a part takes time, and there may be hundreds of long pinned facts.
+        if self._has_section(memory.pinned) and min(end - start, most) // 2 > room - self._bytes:
+            return None
         while True:
             within = excerpt(memory.content[start:end], self._query, most)
             start, end = start + within[0], start + within[1]
@@ -83,6 +90,9 @@ class Prompt:
         )
         return shown
 
+    def _day(self, memory: Memory) -> str:
+        return moments.to_text(memory.timestamp, self._zone).partition("T")[0]
+
     def _has_section(self, pinned: bool) -> bool:
         return any(line.pinned == pinned for line in self._lines.values())
 
@@ -94,7 +104,7 @@ class Prompt:
         )
 
     def _put(self, namespace: str, memory: Memory, start: int, end: int, room: int) -> bool:
-        label = moments.to_text(memory.timestamp, self._zone).partition("T")[0]
+        label = self._day(memory)
         if memory.speaker:
             speaker = " ".join(memory.speaker.split())[:_LONGEST_SPEAKER]
             label += f", {speaker.translate(_NO_BRACKETS)}"
