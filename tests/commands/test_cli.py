@@ -135,7 +135,7 @@ def test_explain_shows_the_parts_and_the_push_out(nearfar, client):
         [{"id": "old", "content": "The boiler broke."}, {"id": "new", "content": "Lunch was late."}]
     )
     shown = " ".join(nearfar("recall", "boiler", "--explain", "--window", "1", "--limit", "1").out.split())
-    for part in ("prior 0.8", "far list old", "pushed out new", "displacers old"):
+    for part in ("prior 0.7", "far list old", "pushed out new", "displacers old"):
         assert part in shown
 
 

@@ -51,7 +51,7 @@ class Ranking(BaseModel):
     window: Window = 10_000
     reach: Reach = "all"
     far_limit: FarLimit = "all"
-    w: Weight = 0.8
+    w: Weight = 0.7
     fusion: Fusion = "absolute"
     prior: Prior = "depth"
     depth_exponent: DepthExponent = 0.02
