@@ -80,4 +80,4 @@ def _lack_what_it_has(leader: int, rows: Candidates, named: Mask) -> Mask:
     """The rows that the model may not prefer: it sees no dates, and misses names and unusual spellings."""
     lacking = ~rows.timely if rows.asked.cues and rows.timely[leader] else np.zeros(len(rows.slots), np.bool_)
     holds = rows.holds if rows.holds[:, leader].all() else named[named[:, leader]]
-    return lacking | ~holds.all(axis=0)  # type: ignore[no-any-return]
+    return lacking | ~holds.all(axis=0)
