@@ -21,6 +21,7 @@ _FOCUSED_TURN = 40
 ONE_STATEMENT = 160
 ASIDES = (Trait.TENTATIVE, Trait.ADDITION, Trait.ONE_OFF, Trait.SOMEONE_ELSE)
 _JUST_OUTSIDE = 0.85
+_NOTE_OUTSIDE = 0.5
 _BREVITY = np.log(np.arange(1, _FULL_TURN + 2) / (_FULL_TURN + 1))
 _QUESTION, _ONLY_ASKS = int(Trait.QUESTION), int(Trait.ONLY_ASKS)
 _TIME_WORD, _CHANGE = int(Trait.TIME_WORD), int(Trait.CHANGE)
@@ -105,9 +106,9 @@ def _time_cue(rows: Candidates, lent: Columns, tilts: Columns) -> None:
         / (2 * DAY + (0 if cue.open_end else cue.end - cue.start) / 10)
         for cue in cues
     )
-    closeness = np.where(
-        rows.timely, 1, _JUST_OUTSIDE * np.exp(-np.maximum(reduce(np.minimum, distances), 0))
-    )
+    # A turn often tells of an event some days later. A note is dated when it happens.
+    outside = np.where(rows.turns.conversation != 0 if rows.turns else False, _JUST_OUTSIDE, _NOTE_OUTSIDE)
+    closeness = np.where(rows.timely, 1, outside * np.exp(-np.maximum(reduce(np.minimum, distances), 0)))
     lent["time_cue.close"] = closeness
     # What was said before that time may still have held in it.
     later = rows.timestamp >= max(cue.end for cue in cues)

@@ -28,7 +28,7 @@ _OWN_WORDS = 0.95
 _LONG_QUERY = 40
 # The share of the way to 1 that a rare identifier lifts its row, and the tilt of a row that lacks it.
 _IDENTIFIER = 0.8
-_LACKS_IDENTIFIER = -0.3
+_LACKS_IDENTIFIER = -0.5
 
 ByName = dict[str, Scores]
 
