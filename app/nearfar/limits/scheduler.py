@@ -18,12 +18,12 @@ Work = Literal[
 
 MOST_TRANSFERS = 8
 # More threads than this on one namespace's recalls only compete for the GIL.
-_READERS = min(max(4, 2 * CORES), 12)
+_READERS = min(max(2, CORES), 12)
 # For each kind of work: the threads that one caller may use in one namespace, and how many such shares exist.
 _THREADS: dict[Work, tuple[int, int]] = {
     "health": (2, 1),
-    "read": (_READERS, 8),
-    "filtered read": (_READERS, 4),
+    "read": (_READERS, 16),
+    "filtered read": (_READERS, 8),
     # Each loads an index, and so keeps a connection for long.
     "cold read": (1, 8),
     "reranked read": (2, 8),
@@ -33,6 +33,7 @@ _THREADS: dict[Work, tuple[int, int]] = {
     "import": (2, 2),
 }
 # Threads that wait for an embedding endpoint use no core.
+_WAITERS = 12
 _WIDER_FOR_AN_ENDPOINT: tuple[Work, ...] = ("read", "filtered read", "write")
 
 
@@ -45,7 +46,7 @@ class Scheduler:
         self.transfers = Quota("exports and imports", MOST_TRANSFERS, of_a_namespace=1)
         self._limits = {
             kind: (
-                3 * threads if settings.embedding_url and kind in _WIDER_FOR_AN_ENDPOINT else threads,
+                _WAITERS if settings.embedding_url and kind in _WIDER_FOR_AN_ENDPOINT else threads,
                 shares,
             )
             for kind, (threads, shares) in _THREADS.items()
