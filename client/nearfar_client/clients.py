@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, closing
-from typing import Any, BinaryIO, Concatenate, ParamSpec, Self, TypeVar
+from typing import IO, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
@@ -22,7 +22,7 @@ class _AwaitedWire:
     def __init__(self, **options: Any) -> None:
         self.http = httpx.AsyncClient(**options)
 
-    async def send(self, request: httpx.Request, sink: BinaryIO | None) -> httpx.Response:
+    async def send(self, request: httpx.Request, sink: IO[bytes] | None) -> httpx.Response:
         if sink is None:
             return await self.http.send(request)
         async with aclosing(await self.http.send(request, stream=True)) as response:
@@ -38,7 +38,7 @@ class _AwaitedWire:
 
         await anyio.sleep(seconds)
 
-    async def upload(self, file: BinaryIO) -> AsyncIterator[bytes]:
+    async def upload(self, file: IO[bytes]) -> AsyncIterator[bytes]:
         while piece := file.read(_PIECE_BYTES):
             yield piece
 
@@ -47,7 +47,7 @@ class _BlockingWire:
     def __init__(self, **options: Any) -> None:
         self.http = httpx.Client(**options)
 
-    async def send(self, request: httpx.Request, sink: BinaryIO | None) -> httpx.Response:
+    async def send(self, request: httpx.Request, sink: IO[bytes] | None) -> httpx.Response:
         if sink is None:
             return self.http.send(request)
         with closing(self.http.send(request, stream=True)) as response:
@@ -59,7 +59,7 @@ class _BlockingWire:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    def upload(self, file: BinaryIO) -> Iterator[bytes]:
+    def upload(self, file: IO[bytes]) -> Iterator[bytes]:
         return iter(lambda: file.read(_PIECE_BYTES), b"")
 
 

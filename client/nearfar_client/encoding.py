@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 from urllib.parse import quote
 
 import pydantic_core
@@ -128,7 +128,7 @@ def distinct_groups(ids: str | Iterable[str], size: int) -> Iterator[list[str]]:
 
 
 @contextmanager
-def upload(path: Path) -> Iterator[tuple[BinaryIO, str | None]]:
+def upload(path: Path) -> Iterator[tuple[IO[bytes], str | None]]:
     """The body and its name. Paths are those of `nearfar import`, so a note is the same to both."""
     path = Path(os.path.abspath(path))  # noqa: PTH100
     if not path.is_dir():

@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, BinaryIO, Protocol, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
 import httpx
 from pydantic import ValidationError
@@ -39,12 +39,12 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 class Wire(Protocol):
     """All that differs between blocking and awaiting."""
 
-    async def send(self, request: httpx.Request, sink: BinaryIO | None) -> httpx.Response:
+    async def send(self, request: httpx.Request, sink: IO[bytes] | None) -> httpx.Response:
         """The body of a success goes to `sink`, if there is one."""
 
     async def sleep(self, seconds: float) -> None: ...
 
-    def upload(self, file: BinaryIO) -> Iterator[bytes] | AsyncIterator[bytes]: ...
+    def upload(self, file: IO[bytes]) -> Iterator[bytes] | AsyncIterator[bytes]: ...
 
 
 @dataclass(slots=True)
@@ -54,8 +54,8 @@ class Call:
     namespace: str | None = None
     body: bytes | None = None
     query: Mapping[str, Any] | None = None
-    source: BinaryIO | None = None
-    sink: BinaryIO | None = None
+    source: IO[bytes] | None = None
+    sink: IO[bytes] | None = None
     # Whether carrying it out twice does no harm.
     repeatable: bool = True
     # How many times the usual timeout it may take.

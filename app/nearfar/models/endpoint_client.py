@@ -164,16 +164,8 @@ class EndpointClient:
     def _post(self, texts: Sequence[str], deadline: float) -> bytes:
         request = {"model": self._settings.embedding_model, "input": texts, "encoding_format": "float"}
         asked = {"dimensions": n} if (n := self._settings.embedding_dimension) else {}
-        content = orjson.dumps(request | asked)
-        timeout = max(deadline - time.monotonic(), 0.001)
         try:
-            with self._http.stream("POST", self._url, content=content, timeout=timeout) as response:
-                body = bytearray()
-                # httpx times each read, not the whole reply.
-                for part in response.iter_bytes():
-                    body += part
-                    if time.monotonic() > deadline:
-                        raise httpx.ReadTimeout("deadline passed")
+            response, body = post_by(deadline, self._http, self._url, request | asked)
         except httpx.TimeoutException:
             raise
         except httpx.RequestError as error:
@@ -265,3 +257,16 @@ def _retry_after(header: str) -> float:
         except ValueError:
             return 0
     return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else 0
+
+
+def post_by(
+    deadline: float, http: httpx.Client, url: httpx.URL | str, request: object
+) -> tuple[httpx.Response, bytearray]:
+    """httpx times each read, not the whole reply."""
+    timeout, body = max(deadline - time.monotonic(), 0.001), bytearray()
+    with http.stream("POST", url, content=orjson.dumps(request), timeout=timeout) as response:
+        for part in response.iter_bytes():
+            body += part
+            if time.monotonic() > deadline:
+                raise httpx.ReadTimeout("deadline passed")
+    return response, body

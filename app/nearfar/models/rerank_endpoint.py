@@ -13,6 +13,7 @@ import httpx
 import orjson
 
 from nearfar.errors import ConfigurationError
+from nearfar.models.endpoint_client import post_by
 from nearfar.settings import Settings
 
 log = logging.getLogger("nearfar.rerank")
@@ -70,15 +71,8 @@ class EndpointReranker:
         raise _failure(f"answered {status}", "check it, NEARFAR_RERANK_MODEL and NEARFAR_RERANK_API_KEY")
 
     def _post(self, request: dict[str, Any], deadline: float) -> tuple[int, bytearray]:
-        content, timeout = orjson.dumps(request), max(deadline - time.monotonic(), 0.001)
         try:
-            with self._http.stream("POST", self._url, content=content, timeout=timeout) as response:
-                body = bytearray()
-                # httpx times each read, not the whole reply.
-                for part in response.iter_bytes():
-                    body += part
-                    if time.monotonic() > deadline:
-                        raise httpx.ReadTimeout("deadline passed")
+            response, body = post_by(deadline, self._http, self._url, request)
         except httpx.TimeoutException:
             cause = f"did not answer in {self._timeout:g} s"
             raise _failure(cause, "raise NEARFAR_RERANK_TIMEOUT_SECONDS") from None
